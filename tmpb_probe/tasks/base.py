@@ -1,0 +1,111 @@
+"""What every task provides, and the form in which episodes reach the trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmpb_probe.arrays import BLOCK_BYTES, Array
+from tmpb_probe.errors import BadInput
+
+TERMINAL = -1
+MAX_OBSERVATION_CELLS = 25_000_000
+
+
+class Episodes(NamedTuple):
+    """A block of episodes for several runs. Each distinct path is stored once, and `order` says who walks which."""
+
+    order: Array  # run × episode: a path
+    path_start: Array  # path + 1: where its steps begin
+    state: Array
+    next_state: Array  # TERMINAL where the path terminates; a truncated path ends on a real state
+    reward: Array
+    observations: Array  # state × input, where the task cannot list its states; else empty
+
+    def between(self, first: int, last: int) -> "Episodes":
+        return self._replace(order=np.ascontiguousarray(self.order[:, first:last]))
+
+
+class Walk(NamedTuple):
+    """One episode. `visited` has one entry more than `reward`: state numbers, or rows of observations."""
+
+    visited: Array
+    reward: Array
+    terminated: bool
+
+
+class Task(ABC):
+    name: str
+    from_command: bool = True  # whether `--task NAME` rebuilds it
+    defaults: Mapping[str, Any] = {}
+    doors: tuple[str, ...] = ()
+    listed: bool = True  # whether `observations` holds every state
+    observation_shape: tuple[int, ...] = (-1,)
+    state_count: int
+    typical_steps: float
+    seconds_per_step: float = 1e-9  # roughly, to draw one; it sizes the shards of a sweep
+
+    @abstractmethod
+    def observations(self, encoding: str) -> Array:
+        """State × input: every state, or one start state where they cannot be listed."""
+
+    @abstractmethod
+    def true_values(self, gamma: float) -> Array:
+        """The value of each state of `observations`; NaN where it is unknown or never met."""
+
+    @abstractmethod
+    def episodes(self, seeds: Sequence[int], count: int) -> Iterator[Episodes]:
+        """Each seed's first `count` episodes, in blocks."""
+
+    @abstractmethod
+    def contents(self) -> Any:
+        """Plain data that is equal for equal tasks."""
+
+    def watched_states(self) -> Array:
+        """The states whose values a sweep keeps."""
+        return np.arange(self.state_count)
+
+    def datasets(self) -> dict[str, Array]:
+        """What a recording needs in order to stand without the task."""
+        return {}
+
+
+def refuse_large(states: int, inputs: int) -> None:
+    if states * inputs > MAX_OBSERVATION_CELLS:
+        raise BadInput(
+            f"{states:,} states with {inputs:,} inputs each is past the limit of {MAX_OBSERVATION_CELLS:,} in all; "
+            "choose a smaller task, or a model and encoding with fewer inputs"
+        )
+
+
+def one_hot(count: int) -> Array:
+    refuse_large(count, count)
+    return np.eye(count)
+
+
+def blocks_of(walkers: Sequence[Iterator[Walk]], count: int) -> Iterator[Episodes]:
+    """Draw `count` episodes from each walker, and pack them a block at a time."""
+    walks: list[Walk] = []
+    held = 0
+    for episode in range(count):
+        walks += [next(walker) for walker in walkers]
+        held += sum(walk.visited.nbytes + 32 * len(walk.reward) + 256 for walk in walks[-len(walkers) :])
+        if held > BLOCK_BYTES or episode == count - 1:
+            yield _pack(walks, len(walkers))
+            walks, held = [], 0
+
+
+def _pack(walks: list[Walk], runs: int) -> Episodes:
+    lengths = [len(walk.reward) for walk in walks]
+    path_start = np.cumsum([0, *lengths])
+    visited = np.concatenate([walk.visited for walk in walks])
+    observations = np.empty((0, 0))
+    if visited.ndim == 2:
+        observations, visited = visited, np.arange(len(visited))
+    position = np.arange(path_start[-1]) + np.repeat(np.arange(len(walks)), lengths)
+    next_state = visited[position + 1]
+    next_state[path_start[1:][[walk.terminated for walk in walks]] - 1] = TERMINAL
+    order = np.arange(len(walks)).reshape(-1, runs).T.copy()
+    reward = np.concatenate([walk.reward for walk in walks])
+    return Episodes(order, path_start, visited[position], next_state, reward, observations)
