@@ -1,0 +1,1 @@
+"""Models, rules, optimizers and the training loop."""
