@@ -1,0 +1,1 @@
+"""Grids of runs, split into shards that can be resumed."""
