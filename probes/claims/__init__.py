@@ -1,0 +1,1 @@
+"""The claims of the paper, their controls, and the verdict on each."""

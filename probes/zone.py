@@ -1,0 +1,197 @@
+"""Where in a sweep do most seeds prefer the worse door?"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.preference import preferences
+from tmpb_probe.probes.report import Report
+from tmpb_probe.probes.result import optimizer_caveat
+from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
+from tmpb_probe.recording.reader import PathLike, Recording
+from tmpb_probe.sweeps.store import Sweep, load_sweep
+
+_MOST_SHOWN = 300
+
+
+def zone(sweep: Sweep | PathLike, metrics: Sequence[str] = ()) -> "Zone":
+    """The inverted fraction of each cell, and the stretches where it is above one half.
+
+    `metrics` names those of the sweep to show and draw; by default, the first of each probe.
+    """
+    if isinstance(sweep, Recording | list):
+        raise BadInput("zone takes one sweep; make it with tp.sweep")
+    return Zone(sweep if isinstance(sweep, Sweep) else load_sweep(sweep), metrics)
+
+
+class Zone(Report):
+    """`cells` and `zones` are lists of dicts, as in the JSON. Zones run along λ, or else the first numeric axis."""
+
+    name = "zone"
+
+    def __init__(self, sweep: Sweep, metrics: Sequence[str] = ()) -> None:
+        self.sweep, self.axes, self.seeds = sweep, sweep.axes, sweep["diverged"].shape[-1]
+        self.numeric = [name for name, values in self.axes.items() if all(isinstance(v, int | float) for v in values)]
+        self.along = next((name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1), None)
+        self.ranked = len(sweep.doors) > 1
+        self.inverted, tied = preferences(sweep["value"], sweep["true_value"][..., None, :])
+        known = [name for name in ("rms_error", "mean_rms_error", *sweep.metrics) if name in sweep.arrays]
+        for name in set(metrics) - set(known):
+            raise BadInput(f"the sweep has no metric {name!r}; it has {', '.join(known)}")
+        self.means = {name: (statistics.mean(sweep[name]), *statistics.bootstrap(sweep[name])) for name in known}
+        self.shown_metrics = list(metrics) or self._headline_metrics()
+        self.cells = self._cells(tied)
+        self.zones = self._zones() if self.ranked else []
+        self.tables = {"cells": Table.of_rows([_flat(cell) for cell in self.cells]), "zones": Table.of_rows(self.zones)}
+        if "checkpoint_value" in sweep.arrays and self.ranked:
+            self.tables["checkpoints"] = self._checkpoints()
+
+    def _point(self, index: tuple[int, ...]) -> dict[str, Any]:
+        return {name: values[k] for (name, values), k in zip(self.axes.items(), index, strict=True)}
+
+    def _cells(self, tied: Array) -> list[dict[str, Any]]:
+        sweep, hits, common = self.sweep, self.inverted.sum(-1), self.sweep.settings
+        low, high = statistics.wilson(hits, self.seeds)
+        by_door = sweep["value"].swapaxes(-1, -2)[..., : len(sweep.doors), :]
+        values, (value_low, value_high) = statistics.mean(by_door), statistics.bootstrap(by_door)
+        cells = []
+        for at in np.ndindex(hits.shape):
+            cell = {name: common.get(name) for name in ("lambda", "opt", "rule")} | self._point(at)
+            cell |= {"seeds": self.seeds, "diverged": sweep["diverged"][at].sum(), "inverted_fraction": None}
+            if self.ranked:
+                cell |= {
+                    "inverted_fraction": hits[at] / self.seeds,
+                    "interval": (low[at], high[at]),
+                    "tied": tied[at].sum(),
+                }
+            cell["values"] = dict(zip(sweep.doors, values[at], strict=True))
+            cell["value_intervals"] = dict(zip(sweep.doors, np.array([value_low[at], value_high[at]]).T, strict=True))
+            cell["true_values"] = dict(zip(sweep.doors, sweep["true_value"][at], strict=False))
+            cell["metrics"] = {name: middle[at] for name, (middle, _, _) in self.means.items()}
+            cell["intervals"] = {name: (below[at], above[at]) for name, (_, below, above) in self.means.items()}
+            cells.append(plain(cell))
+        return cells
+
+    def _zones(self) -> list[dict[str, Any]]:
+        along = self.along if self.along in self.numeric else "lambda"
+        lines: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+        for cell in self.cells:
+            lines.setdefault(
+                tuple({"opt": cell["opt"], **{n: cell[n] for n in self.axes if n != along}}.items()), []
+            ).append(cell)
+        zones = []
+        for others, line in lines.items():
+            for inside, group in groupby(
+                sorted(line, key=lambda cell: cell[along]), lambda c: c["inverted_fraction"] > 0.5
+            ):
+                if inside:
+                    stretch = [cell[along] for cell in group]
+                    zones.append({**dict(others), "axis": along, "start": stretch[0], "stop": stretch[-1]})
+        return zones
+
+    def checkpoint_fractions(self) -> Array:
+        """Axes × checkpoint."""
+        truth = self.sweep["true_value"][..., None, None, :]
+        return np.asarray(preferences(self.sweep["checkpoint_value"], truth)[0].mean(-2))
+
+    def _checkpoints(self) -> Table:
+        fractions, lost = self.checkpoint_fractions(), np.isnan(self.sweep["checkpoint_value"][..., 0]).sum(-2)
+        low, high = statistics.wilson(np.rint(fractions * self.seeds), self.seeds)
+        index = np.indices(fractions.shape).reshape(fractions.ndim, -1)
+        keys = {name: np.array(values)[at] for (name, values), at in zip(self.axes.items(), index, strict=False)}
+        columns = {"inverted_fraction": fractions, "low": low, "high": high, "diverged": lost}
+        return Table(
+            keys | {"episode": self.sweep["checkpoint_episode"].ravel()}, {n: c.ravel() for n, c in columns.items()}
+        )
+
+    def label(self) -> str:
+        common = self.sweep.settings
+        named = {name: common[name] for name in ("task", "control", "rule", "opt", "lambda") if name in common}
+        return f"{settings_text(named)}; {'one seed' if self.seeds == 1 else f'{self.seeds} seeds'} a cell"
+
+    def heading(self) -> str:
+        return f"zone: {self.label()}"
+
+    def _headline_metrics(self) -> list[str]:
+        """The first metric of each probe; in a task with no doors to rank, the error too."""
+        firsts = [
+            next((m for m in self.sweep.metrics if m.startswith(f"{p}_")), "")
+            for p in self.sweep.header["details"]["probes"]
+        ]
+        errors = [] if self.ranked else [name for name in ("mean_rms_error", "rms_error") if name in self.means][:1]
+        return [name for name in (*errors, *firsts) if name and np.isfinite(self.means[name][0]).any()]
+
+    @property
+    def summary(self) -> str:
+        lost = sum(cell["diverged"] for cell in self.cells)
+        ending = f" {lost:,} of {self.seeds * len(self.cells):,} runs diverged" + (
+            "; they count as not inverted, and are left out of means." if lost else "."
+        )
+        if not self.ranked:
+            unknown = (
+                "" if self.shown_metrics else " True values are unknown; add --probe values to compare with returns."
+            )
+            return f"The task has no two doors to rank, so there is no zone.{unknown}{ending}"
+        stretches = []
+        for found in self.zones[:6]:
+            others = {name: value for name, value in found.items() if name not in ("axis", "start", "stop")}
+            span = settings_text({found["axis"]: found["start"]}) + (
+                f" to {found['stop']:.10g}" if found["stop"] > found["start"] else ""
+            )
+            stretches.append(f"{span} ({settings_text(others)})")
+        if not stretches:
+            return f"In no cell do most seeds prefer a worse door.{ending}"
+        more = f", in {len(self.zones) - 6} more stretches" if len(self.zones) > 6 else ""
+        return f"Most seeds prefer a worse door at {'; '.join(stretches)}{more}, and nowhere else.{ending}"
+
+    def shown(self) -> list[Table | str]:
+        rows, metrics = [], self.shown_metrics
+        for cell in self.cells[:_MOST_SHOWN]:
+            row = {name: "none" if cell[name] is None else f"{cell[name]}" for name in self.axes or ("lambda",)}
+            if self.ranked:
+                row |= {
+                    "inverted [95%]": with_interval(cell["inverted_fraction"], cell["interval"], 2),
+                    "tied": cell["tied"],
+                }
+            row |= {"diverged": cell["diverged"]} | {
+                f"V({door})": value for door, value in list(cell["values"].items())[:6]
+            }
+            rows.append(row | {name: with_interval(cell["metrics"][name], cell["intervals"][name]) for name in metrics})
+        cut = [f"These are the first {_MOST_SHOWN} of {len(self.cells):,} cells; --csv has all."] * (
+            len(self.cells) > _MOST_SHOWN
+        )
+        return [Table.of_rows(rows), *cut, self.summary, *optimizer_caveat(self.axes.get("opt", ()))]
+
+    def main_table(self) -> Table:
+        return self.tables["cells"]
+
+    def as_dict(self) -> dict[str, Any]:
+        later = {"checkpoints": self.tables["checkpoints"]} if "checkpoints" in self.tables else {}
+        return {
+            "cells": self.cells,
+            "zones": self.zones,
+            **later,
+            "summary": self.summary,
+            "settings": self.sweep.settings,
+        }
+
+
+def _flat(cell: dict[str, Any]) -> dict[str, Any]:
+    row = {name: value for name, value in cell.items() if not isinstance(value, dict | list)}
+    row |= dict(zip(("inverted_low", "inverted_high"), cell.get("interval", ()), strict=False))
+    for door, value in cell["values"].items():
+        low, high = cell["value_intervals"][door]
+        row |= {
+            f"V({door})": value,
+            f"V({door})_low": low,
+            f"V({door})_high": high,
+            f"true({door})": cell["true_values"][door],
+        }
+    for name, value in cell["metrics"].items():
+        row |= {name: value, f"{name}_low": cell["intervals"][name][0], f"{name}_high": cell["intervals"][name][1]}
+    return row
