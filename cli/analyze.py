@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-
 from tmpb_probe.cli import current, options
 from tmpb_probe.cli.options import PATH, example, given, together
+
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.progress import note
 

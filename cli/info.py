@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import click
-
 from tmpb_probe.cli import current
 from tmpb_probe.cli.options import PATH, example
+
 from tmpb_probe.progress import size_text
 
 
@@ -24,6 +24,7 @@ def info(path: Path | None) -> None:
 
 def _describe(path: Path) -> None:
     from tmpb_probe.probes.table import settings_text
+
     from tmpb_probe.recording.container import CheckedFile
     from tmpb_probe.recording.reader import load_file
     from tmpb_probe.recording.schema import dims_of

@@ -6,12 +6,12 @@ import sys
 from typing import Any, NoReturn
 
 import click
-
-from tmpb_probe import __version__
 from tmpb_probe.cli.analyze import analyze
 from tmpb_probe.cli.info import info
 from tmpb_probe.cli.options import example
 from tmpb_probe.cli.run import figures, record, sweep, verdict
+
+from tmpb_probe import __version__
 from tmpb_probe.errors import BadFile, BadInput
 
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from tmpb_probe.arrays import Array, spans
-from tmpb_probe.errors import Undefined
-from tmpb_probe.parallel import ordered_map
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.states import Gap, chosen_gap, door_step_cells, door_step_keys, evenly
 from tmpb_probe.probes.steps import CLASSES, CODES, MEMBERS, Steps, Window
 from tmpb_probe.probes.table import Table, text
+
+from tmpb_probe.arrays import Array, spans
+from tmpb_probe.errors import Undefined
+from tmpb_probe.parallel import ordered_map
 from tmpb_probe.recording.reader import Recording
+from tmpb_probe.settings import EPISODIC_RULES
 
 _CREDITS = (*(f"{name}_credit" for name in CLASSES), "carry_credit", "summed_sizes", "residual", "residual_fraction")
 _POINTS, _MORE_POINTS, _TOLERANCE = 4, 64, 2e-4
@@ -29,7 +30,8 @@ def _describe(result: Result) -> str:
     cells = result.tables["steps"]
     top = cells.where([np.nanargmax(np.abs(cells["credit"]))]).rows()[0]
     where = f"step {top['step']}" + (f" of door {top['door']}" if "door" in top else "")
-    return f"{sentence}: {', '.join(parts)}, residual {text(result.need('residual'), 2)}. The largest mover is {where}, with {top['credit']:+.3g}."
+    sentence += f": {', '.join(parts)}, residual {text(result.need('residual'), 2)}"
+    return f"{sentence}. The largest mover is {where}, with {top['credit']:+.3g}."
 
 
 @probe(channels=("update", "weights"), describe=_describe)
@@ -75,7 +77,7 @@ class _Allocator:
         self._network, self.columns = model.at(gap.states).narrowed()
 
     def parts(self) -> Iterator[_Part]:
-        if self._run.settings.get("rule") in ("paper", "lambda-return") and "task_digest" in self._run.details:
+        if self._run.settings.get("rule") in EPISODIC_RULES and "task_digest" in self._run.details:
             for parts in self._run.map_blocks("weights", slice(self._steps.first, self._steps.last), self._of_episodes):
                 yield from parts
         else:

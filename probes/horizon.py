@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.preference import best_doors, preferences
 from tmpb_probe.probes.report import Report
 from tmpb_probe.probes.table import Table, settings_text
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.store import Sweep
 from tmpb_probe.tasks.doors import RewardTable
@@ -19,7 +19,7 @@ LAMBDAS = "0:1:0.02"
 
 
 def horizon(*, seeds: int = 200, **settings: Any) -> "Horizon":
-    """Prefix returns, and the exact expected curve of a table beside simulated runs, for the task, γ, α and length given."""
+    """Prefix returns, and a table's exact curve beside simulated runs, for the given task, γ, α and episodes."""
     from tmpb_probe.sweeps.run import sweep
 
     base = with_doors(Settings.of(settings))
@@ -45,7 +45,7 @@ def expected_table(task: RewardTable, settings: Settings, lambdas: Array) -> Arr
     """λ × state, by V ← V + α p diag(2λᵗ)(r + γV′ − V): the update is linear in V, so its mean is exact."""
     rate = settings.lr / len(task.doors) * 2 * lambdas[:, None] ** task.state_t
     onward = settings.gamma * (task.state_t[1:] > 0)
-    values = np.zeros_like(rate)
+    values: Array = np.zeros_like(rate)
     with np.errstate(all="ignore"):
         for _ in range(settings.episodes):
             td_error = task.reward - values
@@ -93,7 +93,8 @@ class Horizon(Report):
         first = f"A worse door leads {best} over the first k steps for k = {stretches(self.misleading, 1)} alone."
         inverted = self.lambdas[preferences(self.exact, self.true_values)[0]].tolist()
         second = f"at λ = {stretches(inverted, self.lambdas[1] - self.lambdas[0])}" if inverted else "at no λ"
-        return f"{first if self.misleading else 'No prefix favours a worse door.'} A table's expected values are inverted {second}."
+        first = first if self.misleading else "No prefix favours a worse door."
+        return f"{first} A table's expected values are inverted {second}."
 
     def shown(self) -> list[Table | str]:
         return [self.tables["prefixes"].where(slice(30)), self.summary]

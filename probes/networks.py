@@ -41,7 +41,8 @@ class Model:
         if architecture:
             copies = self.run["state_door"][states] if architecture.copies > 1 else np.zeros(len(states), int)
             return BuiltInNetwork(architecture, observations, copies)
-        return self.in_torch(states)
+        network: Network = self.in_torch(states)
+        return network
 
     def in_torch(self, states: Array) -> Any:
         from tmpb_probe.probes.torch_network import TorchNetwork, shadow_of

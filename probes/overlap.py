@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.states import evenly, state_names, visited
 from tmpb_probe.probes.steps import MATCHED, PEAK, UNMATCHED, Steps, Window
 from tmpb_probe.probes.table import Table
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 
 _UNIT_METRICS = ("shared_units", "jaccard", "untrained_shared_units", "untrained_jaccard")

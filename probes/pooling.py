@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.errors import BadInput, Undefined
-from tmpb_probe.parallel import ordered_map
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.result import Comparison, Result
 from tmpb_probe.probes.table import Table
+
+from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.parallel import ordered_map
 from tmpb_probe.progress import Progress
 from tmpb_probe.recording.reader import Recording, Recordings, files_in, load_file
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS
@@ -28,7 +28,7 @@ def probe(
     *,
     channels: Sequence[str] = DEFAULT_CHANNELS,
     describe: Callable[[Result], str] = lambda result: "",
-) -> Any:
+) -> Callable[..., Any]:
     """Let a function of one recording, which returns a dict of numbers or a `Result`, take any number of them.
 
     `channels` are those that a sweep must record for its metrics, and `describe` words its summary.
@@ -57,7 +57,9 @@ def probe(
                 # A run that diverged may lack the window; it still counts.
                 if run.status != "diverged":
                     raise
-                blank = [{"seed": run.seed, "file": run.path and str(run.path), "status": run.status, "metrics": {}}]
+                blank: Any = [
+                    {"seed": run.seed, "file": run.path and str(run.path), "status": run.status, "metrics": {}}
+                ]
                 return _identity(run), Result(
                     function.__name__, settings=run.settings, runs=blank, notes=[f"{reason}."]
                 )

@@ -7,7 +7,7 @@ from tmpb_probe.arrays import Array
 
 def best_doors(true_values: Array) -> Array:
     """Along the last axis. Doors that differ by rounding alone are equally good."""
-    return np.isclose(true_values, true_values.max(-1, keepdims=True), rtol=1e-12, atol=0)
+    return np.asarray(np.isclose(true_values, true_values.max(-1, keepdims=True), rtol=1e-12, atol=0))
 
 
 def preferences(estimates: Array, true_values: Array) -> tuple[Array, Array]:

@@ -6,16 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.report import Report
 from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
+
+from tmpb_probe.errors import Undefined
 
 _ALWAYS_NAMED = ("task", "rule", "opt", "lambda")
 
 
 @dataclass(repr=False)
 class Result(Report):
-    """`metrics` holds numbers, or None with a line in `reasons`. Over several seeds they are means, with `intervals`."""
+    """`metrics` holds numbers, or None with a line in `reasons`. Over seeds they are means, with `intervals`."""
 
     name: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)

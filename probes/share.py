@@ -1,12 +1,12 @@
 """Which class of steps moves the weights, and which weights?"""
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.steps import CLASSES, MEMBERS, Steps, Window
 from tmpb_probe.probes.table import Table
+
+from tmpb_probe.arrays import Array
 from tmpb_probe.recording.reader import Recording
 
 

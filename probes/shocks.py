@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.steps import CLASSES, CODES, MATCHED, MEMBERS, PEAK, Steps, Window
 from tmpb_probe.probes.table import Table, text
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
+from tmpb_probe.settings import EPISODIC_RULES
 
 _EVENTS = 10
 _BINS_PER_DECADE, _DECADES = 4, (-12, 4)
@@ -63,7 +64,7 @@ def shocks(run: Recording, *, window: Window = None, peak_threshold: float | Non
     for measure in ("mean", "max", *_NEEDS):
         for name in ("peak", "steady", "matched") if measure in ("mean", "max") else ("peak",):
             result.measure(f"{name}_{measure}", of_class, name, measure)
-    if run.settings.get("rule") in ("paper", "lambda-return"):
+    if run.settings.get("rule") in EPISODIC_RULES:
         result.notes.append("Under this rule the trace drives nothing; it enters only the nominal size α|δ|‖z‖.")
     return result
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from tmpb_probe.probes.steps import CODES, Steps
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput, Undefined
-from tmpb_probe.probes.steps import CODES, Steps
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.tasks.doors import rivals
 

@@ -137,11 +137,13 @@ class Steps:
 
     def course_sums(self, names: tuple[str, ...], measures: Callable[..., list[Any]]) -> Array:
         """Measure × stretch × class: sums of `measures(codes, *datasets)`, where None counts the steps."""
-        stretches, done, total = len(self.course_edges) - 1, 0, 0.0
+        stretches, done, total = len(self.course_edges) - 1, 0, np.zeros(())
         for codes, *datasets in self.blocks(*names):
             inside = np.diff(self.course_edges.clip(done, done + len(codes)))
             cells = np.repeat(np.arange(stretches) * len(CODES), inside) + codes
-            total += np.array([np.bincount(cells, m, stretches * len(CODES)) for m in measures(codes, *datasets)])
+            total = total + np.array(
+                [np.bincount(cells, m, stretches * len(CODES)) for m in measures(codes, *datasets)]
+            )
             done += len(codes)
         by_code = np.reshape(total, (-1, stretches, len(CODES)))
         return np.stack([by_code[..., codes].sum(-1) for codes in CLASSES.values()], -1)

@@ -3,9 +3,6 @@
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.overlap import active_units
 from tmpb_probe.probes.pooling import probe
@@ -13,6 +10,9 @@ from tmpb_probe.probes.result import Result
 from tmpb_probe.probes.states import Gap, chosen_gap, visited
 from tmpb_probe.probes.steps import Steps, Window
 from tmpb_probe.probes.table import Table
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 
 GROUPS = ("shared", "peak_only", "steady_only")
@@ -24,9 +24,9 @@ _PATH_POINTS = 512
 def _describe(result: Result) -> str:
     shared, peak, steady = (result.need(name) for name in _CONDUCTANCES)
     return (
-        f"{result.about['gap']} is {result.need('gap'):.3g}. Shared units conduct {shared:.3g} of it, the peak episodes' "
-        f"own {peak:.3g} and the steady ones' own {steady:.3g}; without the shared units it is "
-        f"{result.need('gap_without_shared'):.3g}."
+        f"{result.about['gap']} is {result.need('gap'):.3g}. Shared units conduct {shared:.3g} of it, "
+        f"the peak episodes' own {peak:.3g} and the steady ones' own {steady:.3g}; "
+        f"without the shared units it is {result.need('gap_without_shared'):.3g}."
     )
 
 

@@ -3,9 +3,6 @@
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array, spans
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.preference import preferences
@@ -13,6 +10,9 @@ from tmpb_probe.probes.result import Result
 from tmpb_probe.probes.states import chosen_gap, door_step_cells, door_step_keys, evenly, start_states, state_names
 from tmpb_probe.probes.steps import Steps, Window
 from tmpb_probe.probes.table import Table, text
+
+from tmpb_probe.arrays import Array, spans
+from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.tasks.base import TERMINAL
 

@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.preference import preferences
 from tmpb_probe.probes.report import Report
 from tmpb_probe.probes.result import optimizer_caveat
 from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
 from tmpb_probe.recording.reader import PathLike, Recording
 from tmpb_probe.sweeps.store import Sweep, load_sweep
 
@@ -111,7 +111,9 @@ class Zone(Report):
 
     def label(self) -> str:
         common = self.sweep.settings
-        named = {name: common[name] for name in ("task", "control", "rule", "opt", "lambda") if name in common}
+        named: dict[str, Any] = {
+            name: common[name] for name in ("task", "control", "rule", "opt", "lambda") if name in common
+        }
         return f"{settings_text(named)}; {'one seed' if self.seeds == 1 else f'{self.seeds} seeds'} a cell"
 
     def heading(self) -> str:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_REWARD = 1e12
 MAX_SEED = 2**63 - 1
+EPISODIC_RULES = ("paper", "lambda-return")  # the optimizer steps once an episode
 
 
 class Domain(NamedTuple):

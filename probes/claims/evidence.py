@@ -5,15 +5,15 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.digests import digest
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.horizon import LAMBDAS, Horizon, stretches, tabular_settings, with_doors
 from tmpb_probe.probes.preference import preferences
 from tmpb_probe.probes.share import share
 from tmpb_probe.probes.shocks import shocks
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.digests import digest
+from tmpb_probe.errors import Undefined
 from tmpb_probe.progress import Progress
 from tmpb_probe.settings import DECLARED, Settings
 from tmpb_probe.sweeps.store import Sweep

@@ -5,7 +5,6 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 import jinja2
-
 from tmpb_probe.probes.claims.evidence import VOID_FRACTION
 from tmpb_probe.probes.figures.style import render
 from tmpb_probe.probes.horizon import LAMBDAS

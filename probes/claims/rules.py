@@ -4,11 +4,11 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.claims.evidence import VOID_FRACTION, Cells, Evidence
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.claims.evidence import VOID_FRACTION, Cells, Evidence
 
 Outcome = Literal["supported", "refuted", "inconclusive"]
 END_MATTERS_FROM = 0.1

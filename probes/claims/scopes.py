@@ -1,7 +1,6 @@
 """What each verdict does and does not say. Every figure here is measured from the evidence at hand."""
 
 import numpy as np
-
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.claims.evidence import Cells, Evidence
 from tmpb_probe.probes.claims.rules import peak_errors
@@ -9,8 +8,12 @@ from tmpb_probe.probes.preference import preferences
 
 
 def zones(evidence: Evidence, *controls: str) -> str:
-    known = [name for name in controls if name in evidence.controls]
-    return " ".join(f"Under {name}, cells are in at {evidence[name].text(evidence[name].are('in'))}." for name in known)
+    sentences = []
+    for name in filter(evidence.controls.__contains__, controls):
+        cells = evidence[name]
+        void = f", and void at {cells.text(cells.are('void'))}" if cells.are("void").any() else ""
+        sentences.append(f"Under {name}, cells are in at {cells.text(cells.are('in'))}{void}.")
+    return " ".join(sentences)
 
 
 def largest(evidence: Evidence, control: str) -> str:
@@ -29,7 +32,7 @@ def snapshot(cells: Cells) -> str:
         return f"{sentence}; no cell that is out now was in at an earlier checkpoint."
     row, column = np.unravel_index(np.where(passed, fractions, 0).argmax(), passed.shape)
     return (
-        f"{sentence}: {cells.text(passed.any(1))} is out now but was in earlier "
+        f"{sentence}: {cells.text(np.asarray(passed.any(1)))} is out now but was in earlier "
         f"({fractions[row, column]:.0%} at λ = {cells.lambdas[row]:g} after {episodes[column]:,} episodes)."
     )
 

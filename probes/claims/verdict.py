@@ -5,12 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.claims.catalogue import CLAIMS, Claim
 from tmpb_probe.probes.claims.evidence import Evidence
 from tmpb_probe.probes.claims.rules import Finding
 from tmpb_probe.probes.report import Report, write_whole
 from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
+
+from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.settings import command_line
 
@@ -27,7 +28,7 @@ def verdict(
     executor: Executor | None = None,
     **settings: Any,
 ) -> "Verdict":
-    """Put the paper's claims on trial under these settings. `lam` is where shocks are measured; `out` is an HTML page."""
+    """Put the paper's claims on trial. `lam` is where shocks are measured, and `out` names an HTML page."""
     from tmpb_probe.sweeps.run import workers
 
     with workers(jobs, scheduler, executor) as pool:
@@ -129,12 +130,18 @@ class Verdict(Report):
                 {"id": name, "claim": entry["claim"], "test": entry["test"], "effect [95%]": effect, "verdict": outcome}
             )
         scopes = [
-            f"{name}: {entry['scope']}"
+            f"{name}: {entry['why']}. {entry['scope']}"
             for name, entry in self.claims.items()
-            if entry["scope"] and entry["verdict"] != "inconclusive"
+            if entry["verdict"] != "inconclusive"
         ]
         skipped = [f"Not applicable: {reason}." for reason in self.evidence.not_applicable.values()]
-        return [Table.of_rows(rows), self.summary, *skipped, *["", "Scope"] * bool(scopes), *scopes]
+        return [
+            Table.of_rows(rows),
+            self.summary,
+            *skipped,
+            *["", "Why, and within what scope"] * bool(scopes),
+            *scopes,
+        ]
 
     def main_table(self) -> Table:
         rows = [

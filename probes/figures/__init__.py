@@ -3,7 +3,6 @@
 from typing import Any
 
 from matplotlib.figure import Figure
-
 from tmpb_probe.probes.figures import accounts, phases, probe_panels
 from tmpb_probe.probes.figures.style import styled
 

@@ -1,14 +1,14 @@
 """The task, the map of the controls, and the horizon account."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-
 from tmpb_probe.probes.figures.phases import shade
 from tmpb_probe.probes.figures.style import canvas, colours_of, edges, finish, set_heading
 from tmpb_probe.probes.horizon import Horizon
 from tmpb_probe.probes.preference import preferences
+
 from tmpb_probe.tasks.doors import RewardTable
 
 if TYPE_CHECKING:
@@ -38,12 +38,12 @@ def controls(verdict: "Verdict") -> Figure:
         edges(lambdas), np.arange(len(found) + 1) - 0.5, fractions, cmap="Greens", vmin=0, vmax=1, rasterized=True
     )
     figure.colorbar(mesh, ax=ax, label="inverted fraction")
-    ax.hlines(np.arange(1, len(found)) - 0.5, *edges(lambdas)[[0, -1]], "white", linewidth=1.5)
+    ax.hlines(np.arange(1, len(found)) - 0.5, edges(lambdas)[0], edges(lambdas)[-1], colors="white", linewidth=1.5)
     for standing, marker, colour in (("in", ".", "white"), ("unsure", "_", "black"), ("void", "x", "black")):
         rows, columns = np.nonzero([cells.are(standing) for cells in found.values()])
         if len(rows):
-            outline = {"edgecolors": "black", "linewidths": 0.3} if standing == "in" else {"linewidths": 0.8}
-            ax.scatter(lambdas[columns], rows, 18, colour, marker, label=standing, **outline)  # type: ignore[arg-type]
+            outline: Any = {"edgecolors": "black", "linewidths": 0.3} if standing == "in" else {"linewidths": 0.8}
+            ax.scatter(lambdas[columns], rows, s=18, c=colour, marker=marker, label=standing, **outline)
     ax.set_yticks(range(len(found)), list(found))
     ax.invert_yaxis()
     finish(ax, "", "λ", "control", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)

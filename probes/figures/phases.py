@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-
-from tmpb_probe.arrays import Array
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.figures.style import ZONE, canvas, door_curves, edges, finish, log_scale, set_heading
 from tmpb_probe.probes.table import settings_text
 from tmpb_probe.probes.zone import Zone
+
+from tmpb_probe.arrays import Array
 
 _MOST_PANELS, _PER_ROW = 12, 4
 

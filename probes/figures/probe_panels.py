@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-
-from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.figures.style import COLOURS, canvas, colours_of, finish, line, log_scale, set_heading, whiskers
 from tmpb_probe.probes.result import Comparison, Result
 from tmpb_probe.probes.steps import CLASSES
 from tmpb_probe.probes.table import Table, text
+
+from tmpb_probe.errors import Undefined
 
 _MOST_ROWS = 12
 _SIZE = "update size ‖Δθ‖"
@@ -101,7 +101,7 @@ def _displacement(ax: Any, table: Table, result: Result) -> None:
 
 def _heat(ax: Any, values: Any, limit: float, label: str) -> None:
     image = ax.imshow(values, cmap="PuOr_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")
-    ax.figure.colorbar(image, ax=ax, label=label)
+    ax.figure.colorbar(image, ax=ax).ax.set_title(label, fontsize=8)
 
 
 def _cosines(ax: Any, table: Table, result: Result) -> None:
@@ -244,7 +244,9 @@ def _unit_bars(column: str, title: str, y: str) -> Callable[..., None]:
             part, colour = table.where(groups == group), COLOURS.get(group.removesuffix("_only"), "#777777")
             ax.bar(part["unit"], part[column] - gap, color=colour, label=group.replace("_", " "))
         ax.axhline(0, color="#555555", linewidth=0.8)
-        finish(ax, title + seed, "hidden unit", y)
+        ax.use_sticky_edges = False
+        ax.margins(y=0.3 if "group" in table else 0.05)
+        finish(ax, title + seed, "hidden unit", y, ncols=2, loc="upper left")
 
     return panel
 

@@ -12,9 +12,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from tmpb_probe.probes.table import Table
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.probes.table import Table
 
 COLOURS = {
     "peak": "#D55E00",
@@ -71,7 +71,7 @@ def canvas(rows: int, columns: int, inches: tuple[float, float] = PANEL_INCHES) 
 
 
 def set_heading(owner: Any, text: str) -> None:
-    owner.suptitle(textwrap.fill(text, int(owner.figure.get_figwidth() * 13)))
+    owner.suptitle(textwrap.fill(text, int(owner.figure.get_figwidth() * 14.5)))
 
 
 def colours_of(names: Sequence[str]) -> list[str]:
@@ -133,13 +133,8 @@ def door_curves(ax: Any, x: Array, values: Array, true_values: Array, doors: Seq
         if len(x) < 5:
             ax.vlines(x, *band, color=colour, alpha=0.25, linewidth=7)
             ax.plot(x, mean, "o", color=colour, label=door)
-            ax.hlines(
-                true_values[:, k],
-                *np.add.outer([-0.25, 0.25], x / np.diff(edges(x))) * np.diff(edges(x)),
-                colour,
-                "dashed",
-                linewidth=1,
-            )
+            reach = np.diff(edges(x)) / 4
+            ax.hlines(true_values[:, k], x - reach, x + reach, colors=colour, linestyles="dashed", linewidth=1)
         else:
             ax.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
             ax.plot(x, mean, color=colour, label=door)

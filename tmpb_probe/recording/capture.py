@@ -18,7 +18,7 @@ from tmpb_probe.progress import size_text
 from tmpb_probe.recording.container import versions
 from tmpb_probe.recording.schema import CHANNELS
 from tmpb_probe.recording.writer import Writer
-from tmpb_probe.settings import Settings, command_line
+from tmpb_probe.settings import EPISODIC_RULES, Settings, command_line
 from tmpb_probe.tasks.base import TERMINAL, Episodes
 
 _BLOCK_BYTES = 16 << 20
@@ -31,7 +31,7 @@ class Capture:
         self.settings, self.backend, self.seed, self.channels, self.every = settings, backend, seed, channels, every
         self.trainer = Trainer(settings, backend, backend.first_weights([seed]))
         wanted = {name for channel in channels for name in CHANNELS[channel]}
-        if settings.rule == "td-lambda" or "momentum" not in self.trainer.memory_orders():
+        if settings.rule not in EPISODIC_RULES or "momentum" not in self.trainer.memory_orders():
             wanted.discard("carry")
         orders = dict.fromkeys(("update", "trace", "carry"), backend.weight_order) | {"hidden": backend.unit_order}
         self._orders = {name: order for name, order in orders.items() if name in wanted and len(order)}

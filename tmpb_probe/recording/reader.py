@@ -15,7 +15,7 @@ from tmpb_probe.learning.architecture import Architecture
 from tmpb_probe.parallel import ordered_map
 from tmpb_probe.recording.chunks import ChunkReader, chunk_rows
 from tmpb_probe.recording.container import CheckedFile
-from tmpb_probe.recording.schema import CHANNELS, FIELDS, REQUIRED, dims_of
+from tmpb_probe.recording.schema import CHANNELS, COUNTERS, FIELDS, REQUIRED, dims_of
 
 Outcome = TypeVar("Outcome")
 PathLike = str | os.PathLike[str]
@@ -41,7 +41,7 @@ class Recording:
         self.details: dict[str, Any] = header["details"]
         self.doors: list[str] = self.details["doors"]
         self.every: int = self.details["every"]
-        self.shapes = {name: arrays[name].shape for name in FIELDS if name in arrays}
+        self.shapes = {name: arrays[name].shape for name in FIELDS if name in arrays and name not in COUNTERS}
         self.steps: int = self.shapes["reward"][0]
         self._arrays = arrays
 
@@ -118,7 +118,7 @@ class Recording:
         if not len(rows):
             kept = f"every {self.every} episodes and the last" if self.every > 1 else f"episodes 0 to {self.episodes}"
             raise Undefined(f"there are no weights for episode {episode}; the recording has them for {kept}")
-        return self.take("weights", rows)[0]
+        return self.take("weights", rows).ravel()
 
     def module(self, episode: int = -1, like: Any = None) -> Any:
         """A torch module with the weights after that many episodes: a copy of `like`, or the built-in model."""
@@ -128,7 +128,7 @@ class Recording:
 
     def to_dataframe(self) -> Any:
         """One row a step."""
-        names = [name for name in self.shapes if FIELDS[name].dims == ("step",) != (name,)]
+        names = [name for name in self.shapes if FIELDS[name].dims == ("step",)]
         return import_extra("pandas", "xarray").DataFrame({name: self[name] for name in names}).rename_axis("step")
 
 

@@ -34,6 +34,7 @@ class Recorder:
     """
 
     recording: Recording
+    _input_shape: tuple[int, ...]
 
     def __init__(
         self,
@@ -159,8 +160,8 @@ class Recorder:
             for mine, theirs in zip(self._shadow.parameters, self._parameters, strict=True):
                 mine.copy_(theirs)
             if self._shadow.buffers:
-                for mine, theirs in zip(self._shadow.buffers, self._module.buffers(), strict=True):
-                    mine.copy_(theirs)
+                for copy, buffer in zip(self._shadow.buffers, self._module.buffers(), strict=True):
+                    copy.copy_(buffer)
 
     def _evaluate(self, observation: Any, wants_hidden: bool, row: dict[str, Any]) -> Array:
         """Add the hidden activations to the row, and return the observation as a vector."""

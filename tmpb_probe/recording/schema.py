@@ -53,6 +53,7 @@ DIMENSIONS = {
     "unit": "Hidden unit",
 }
 FIELDS |= {name: Field((name,), "i8", description) for name, description in DIMENSIONS.items()}
+COUNTERS = ("step", "state_number", "input", "weight", "unit")  # 0, 1, 2, …: in files only, for xarray
 REQUIRED = ("episode", "t", "state", "terminated", "truncated", "reward", "observations", "weight_layer", "weight_unit")
 
 # What `--channels` chooses among. Everything else is always recorded.

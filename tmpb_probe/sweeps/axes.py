@@ -18,7 +18,7 @@ def axis_values(name: str, given: Any) -> list[Any] | None:
         if "," not in given and ":" not in given:
             return None
         items = (value for part in given.split(",") for value in (_range(name, part) if ":" in part else [part]))
-    elif isinstance(given, Iterable) and not hasattr(given, "parameters") and getattr(given, "ndim", 1):
+    elif isinstance(given, Iterable) and not hasattr(given, "parameters") and getattr(given, "ndim", True):
         items = given
     else:
         return None

@@ -142,7 +142,8 @@ class GymTask(Task):
         act = self._actor(env.action_space, stream(seed, "policy"))
         observation = env.reset(seed=int(stream(seed, "episodes").integers(2**63)))[0]
         while True:
-            visited, rewards, terminated, truncated = [self._encode(observation)], [], False, False
+            rewards: list[float] = []
+            visited, terminated, truncated = [self._encode(observation)], False, False
             while not (terminated or truncated or len(rewards) == MAX_EPISODE_STEPS):
                 observation, reward, terminated, truncated, _ = env.step(act(observation))
                 if not abs(float(reward)) <= MAX_REWARD:

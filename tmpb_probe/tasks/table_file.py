@@ -89,7 +89,10 @@ def _separator(text: str) -> str:
 
 def _header_and_body(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
     """The header is the last row of words above the numbers; what stands above it is a title."""
-    start = next((i for i, row in enumerate(rows) if all(_is_number(cell) for cell in row.cells if cell)), len(rows))
+    numeric = [all(_is_number(cell) for cell in row.cells if cell) for row in rows]
+    for i, (row, below) in enumerate(pairwise(rows[:10])):
+        numeric[i] &= numeric[i + 1] or not len(row.cells) == 1 < len(below.cells)  # such as a year under a title
+    start = numeric.index(True) if any(numeric) else len(rows)
     # A typo in the first rewards must not turn their row into the header.
     while start > 1 and _may_be_rewards(rows[start - 1], rows[start - 2]):
         start -= 1
