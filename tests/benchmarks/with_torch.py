@@ -1,0 +1,162 @@
+"""Recording with plain torch and h5py. As a script it takes settings as JSON, and a file to write."""
+
+import json
+import sys
+
+import h5py
+import numpy as np
+import torch
+from torch import nn
+from workloads import GAMMA, TABLES, door_arrays, gym_episodes
+
+OPTIMIZERS = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
+
+
+def episodes(settings):
+    if settings["task"] not in TABLES:
+        drawn = gym_episodes(settings["task"], 0, settings["episodes"])
+        return [(torch.tensor(x), torch.tensor(r), ended) for x, r, ended in drawn]
+    inputs, rewards = map(torch.tensor, door_arrays(settings["task"]))
+    doors = [(torch.cat([x, x[-1:]]), r, True) for x, r in zip(inputs, rewards, strict=True)]
+    return [doors[k] for k in np.random.default_rng(0).integers(len(doors), size=settings["episodes"])]
+
+
+def record(settings, stepwise=False):
+    """`stepwise` takes one backward pass a step, as a module that cannot be batched needs."""
+    torch.set_num_threads(1)
+    walks, lam, lr = episodes(settings), settings["lam"], settings["lr"]
+    sizes = [walks[0][0].shape[1], *map(int, settings["hidden"].split("x"))]
+    body = [nn.Linear(a, b).double() for a, b in zip(sizes, sizes[1:], strict=False)]
+    head = nn.Linear(sizes[-1], 1).double()
+    parameters = [p for layer in (*body, head) for p in layer.parameters()]
+    counts = [p.numel() for p in parameters]
+    # torch has no RMSprop with one moment; the ordinary one costs about the same.
+    optimizer = OPTIMIZERS[settings["opt"].removesuffix("-global")](parameters, lr)
+    log = {name: [] for name in ("td_error", "trace_norm", "update", "hidden", "weights")}
+
+    def forward(x):
+        hidden = [x := layer(x).relu() for layer in body]
+        return head(x)[..., 0], torch.cat(hidden, -1).detach().float()
+
+    def flat(tensors):
+        return torch.cat([tensor.detach().ravel() for tensor in tensors])
+
+    def ascend(direction):
+        for parameter, part in zip(parameters, (-direction).split(counts), strict=True):
+            parameter.grad = part.view_as(parameter)
+        optimizer.step()
+
+    def keep(**rows):
+        for name, block in rows.items():
+            log[name].append(block)
+
+    def step_by_step(x, rewards, ended):
+        trace = total = 0
+        for t, reward in enumerate(rewards.tolist()):
+            value, hidden = forward(x[t])
+            with torch.no_grad():
+                later = 0 if ended and t == len(rewards) - 1 else forward(x[t + 1])[0]
+                delta = reward + GAMMA * later - value
+            slope = flat(torch.autograd.grad(value, parameters))
+            trace = GAMMA * lam * trace + slope
+            if settings["rule"] == "td-lambda":
+                before = flat(parameters)
+                ascend(delta * trace)
+                update = flat(parameters) - before
+            else:
+                update = lr * 2 * lam**t * delta * slope
+                total = total + update / lr
+            keep(td_error=delta[None], trace_norm=trace.norm()[None], update=update.float()[None], hidden=hidden[None])
+        if settings["rule"] != "td-lambda":
+            ascend(total)
+
+    shapes = {}
+
+    def batched(x, rewards, ended):
+        if (steps := len(rewards)) not in shapes:
+            t = torch.arange(steps, dtype=torch.float64)
+            shapes[steps] = torch.eye(steps).double(), ((GAMMA * lam) ** (t[:, None] - t).abs()).tril(), 2 * lam**t
+        identity, decay, emphasis = shapes[steps]
+        values, hidden = forward(x[:-1])
+        slopes = torch.cat(
+            [g.flatten(1) for g in torch.autograd.grad(values, parameters, identity, is_grads_batched=True)], 1
+        )
+        with torch.no_grad():
+            last = values.new_zeros(1) if ended else forward(x[-1:])[0]
+            deltas = rewards + GAMMA * torch.cat([values[1:], last]) - values
+            pulls = emphasis * deltas if settings["rule"] == "paper" else deltas @ decay
+            directions = pulls[:, None] * slopes
+            keep(
+                td_error=deltas,
+                trace_norm=(decay @ slopes).norm(dim=1),
+                update=(lr * directions).float(),
+                hidden=hidden,
+            )
+        ascend(directions.sum(0))
+
+    for walk in walks:
+        keep(weights=flat(parameters)[None])
+        (step_by_step if stepwise or settings["rule"] == "td-lambda" else batched)(*walk)
+    return {name: torch.cat(blocks).numpy() for name, blocks in log.items()}
+
+
+def streaming(steps, logger):
+    """Streaming TD(λ) with a 128×128 layer-norm network. `logger(net)` is a context that gives a `step` function."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    blocks = [part for size in (8, 128) for part in (nn.Linear(size, 128), nn.LayerNorm(128), nn.LeakyReLU())]
+    net = nn.Sequential(*blocks, nn.Linear(128, 1))
+    traces, states = [torch.zeros_like(p) for p in net.parameters()], torch.randn(steps + 1, 8)
+    with logger(net) as log:
+        for k in range(steps):
+            with torch.no_grad():
+                later = net(states[k + 1])
+            value, reward = net(states[k]), float(k % 50 == 0)
+            delta = (reward + GAMMA * later - value).item()
+            net.zero_grad()
+            value.backward()
+            for parameter, trace in zip(net.parameters(), traces, strict=True):
+                parameter.data.add_(trace.mul_(0.8 * GAMMA).add_(parameter.grad), alpha=1e-4 * delta)
+            if log:
+                log.step(states[k], reward=reward, td_error=delta, value=value, trace=traces)
+
+
+class HookLogger:
+    """Hooks for the activations, and an uncompressed h5py append for each dataset at each step."""
+
+    def __init__(self, net):
+        self.net, self.file, self.seen = net, h5py.File("hooks.h5", "w"), {}
+        self.before = nn.utils.parameters_to_vector(net.parameters()).detach()
+        for linear in [part for part in net if isinstance(part, nn.Linear)][1:]:
+            linear.register_forward_pre_hook(lambda part, inputs: self.seen.update({part: inputs[0].detach().clone()}))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.file.close()
+
+    def step(self, observation, reward, td_error, value, trace):
+        now = nn.utils.parameters_to_vector(self.net.parameters()).detach()
+        update, self.before = now - self.before, now
+        rows = {"observation": observation, "reward": reward, "td_error": td_error, "value": value.item()}
+        rows |= {"update": update, "update_norm": update.norm(), "hidden": torch.cat(list(self.seen.values()))}
+        rows["trace_norm"] = nn.utils.parameters_to_vector(trace).norm()
+        self.datasets = getattr(self, "datasets", {})
+        for name, row in rows.items():
+            row = np.asarray(row)
+            if name not in self.datasets:
+                chunks = (max(1, 16384 // row.size), *row.shape)
+                self.datasets[name] = self.file.create_dataset(
+                    name, (0, *row.shape), row.dtype, maxshape=(None, *row.shape), chunks=chunks
+                )
+            dataset = self.datasets[name]
+            dataset.resize(len(dataset) + 1, axis=0)
+            dataset[-1] = row
+
+
+if __name__ == "__main__":
+    arrays = record(json.loads(sys.argv[1]))
+    with h5py.File(sys.argv[2], "w") as out:
+        for key, array in arrays.items():
+            out.create_dataset(key, data=array, compression="gzip", compression_opts=1)
