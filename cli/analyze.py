@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+
 from tmpb_probe.cli import current, options
 from tmpb_probe.cli.options import PATH, example, given, together
-
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.progress import note
 
@@ -79,6 +79,7 @@ def all_probes(
 
     _check_outputs(csv, table, figure)
     paths, found = paths or (current.recall("record"),), {}
+    written = False
     for name in PROBES:
         chosen = {
             key: value for key, value in given(choices).items() if name in _OF_A_GAP or key not in ("state", "versus")
@@ -87,12 +88,15 @@ def all_probes(
         own_csv, own_figure = (path and path.with_stem(f"{path.stem}-{name}") for path in (csv, figure))
         if own_csv and (table is None or table in result.tables):
             result.to_csv(own_csv, table)
+            written = True
         if as_json:
             found[name] = json.loads(result.to_json())
         else:
             result.print()
         if own_figure or not as_json:
             _save_figure(result, own_figure or _beside(paths, name), required=False)
+    if csv and not written:
+        raise BadInput(f"no probe has a table {table!r}")
     if as_json:
         click.echo(json.dumps(found))
 

@@ -1,11 +1,12 @@
 """`info`: what a file holds, and the command that makes it again."""
 
 from pathlib import Path
+from typing import Any
 
 import click
+
 from tmpb_probe.cli import current
 from tmpb_probe.cli.options import PATH, example
-
 from tmpb_probe.progress import size_text
 
 
@@ -19,26 +20,36 @@ def info(path: Path | None) -> None:
     files = files_in(path) if path.is_dir() else [path]
     _describe(files[0])
     if len(files) > 1:
-        click.echo(f"\nThat is the first of {len(files)} files in {path}.")
+        for other in files[1:]:
+            _verified(other)
+        click.echo(f"\nThat is the first of {len(files)} files in {path}; all are sound.")
 
 
-def _describe(path: Path) -> None:
-    from tmpb_probe.probes.table import settings_text
-
+def _verified(path: Path) -> tuple[dict[str, Any], Any]:
+    """The header, and the sweep or recording, once all of its data has been read."""
     from tmpb_probe.recording.container import CheckedFile
     from tmpb_probe.recording.reader import load_file
-    from tmpb_probe.recording.schema import dims_of
     from tmpb_probe.sweeps.store import load_sweep
 
     header = CheckedFile(path, None).header
     if header["kind"] == "sweep":
-        sweep = load_sweep(path)
+        return header, load_sweep(path)
+    run = load_file(path)
+    for name in run.shapes:
+        sum(run.map_blocks(name, slice(None), lambda rows, block: 0))
+    return header, run
+
+
+def _describe(path: Path) -> None:
+    from tmpb_probe.probes.table import settings_text
+    from tmpb_probe.recording.schema import dims_of
+
+    header, run = _verified(path)
+    if header["kind"] == "sweep":
+        sweep = run
         shapes = {name: zip(sweep.dims(name), array.shape, strict=True) for name, array in sweep.arrays.items()}
         facts = {"runs": f"{sweep['diverged'].size:,}, of which {sweep['diverged'].sum():,} diverged"}
     else:
-        run = load_file(path)
-        for name in run.shapes:
-            sum(run.map_blocks(name, slice(None), lambda rows, block: 0))  # reading verifies the checksums
         dims = {name: dims_of(name, "kept_step" in run) for name in run.shapes}
         shapes = {
             name: zip(dims[name], shape, strict=True) for name, shape in run.shapes.items() if dims[name] != (name,)

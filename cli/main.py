@@ -6,12 +6,12 @@ import sys
 from typing import Any, NoReturn
 
 import click
+
+from tmpb_probe import __version__
 from tmpb_probe.cli.analyze import analyze
 from tmpb_probe.cli.info import info
 from tmpb_probe.cli.options import example
 from tmpb_probe.cli.run import figures, record, sweep, verdict
-
-from tmpb_probe import __version__
 from tmpb_probe.errors import BadFile, BadInput
 
 
@@ -38,7 +38,7 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        _fail("interrupted. Nothing half-written was kept; the same command carries on from the finished parts.", 130)
+        _fail("interrupted. Half-written files were dropped; a sweep, or --seeds, resumes if you run it again.", 130)
     except BadInput as error:
         _fail(str(error), 2)
     except (BadFile, OSError, ImportError) as error:

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+
 from tmpb_probe.cli import current, options
 from tmpb_probe.cli.analyze import PROBES
 from tmpb_probe.cli.options import PATH, example, given
-
 from tmpb_probe.errors import BadInput
 from tmpb_probe.progress import note
 from tmpb_probe.settings import whole

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.preference import best_doors, preferences
 from tmpb_probe.probes.report import Report
 from tmpb_probe.probes.table import Table, settings_text
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.store import Sweep
 from tmpb_probe.tasks.doors import RewardTable

@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.states import evenly, state_names, visited
 from tmpb_probe.probes.steps import MATCHED, PEAK, UNMATCHED, Steps, Window
 from tmpb_probe.probes.table import Table
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 
 _UNIT_METRICS = ("shared_units", "jaccard", "untrained_shared_units", "untrained_jaccard")
@@ -38,7 +38,7 @@ def _describe(result: Result) -> str:
 def overlap(run: Recording, *, window: Window = None, peak_threshold: float | None = None, model: Any = None) -> Result:
     """Shared units and the cosine of gradients, at the window's last weights and, as the chance level, at the first."""
     steps = Steps(run, window, peak_threshold)
-    result = Result(window=steps.window)
+    result = steps.new_result()
     with result.defining(*_UNIT_METRICS, *_COSINES, "live_units", "peak_update_on_shared"):
         network, seen = Model(run, model), visited(steps)
         ends = np.array([run.weights_at(steps.last), run.weights_at(0)])
@@ -66,7 +66,7 @@ def overlap(run: Recording, *, window: Window = None, peak_threshold: float | No
 def active_units(model: Model, weights: Array, seen: Array) -> tuple[Array, Array]:
     """Snapshot × unit, for peak episodes and for steady ones: whether it is above 0 in some state of theirs."""
     if not model.units:
-        raise Undefined("the model has no hidden units")
+        raise Undefined("no hidden units were recorded (by default they are the input of each Linear but the first)")
     active = np.zeros((2, len(weights), model.units), bool)
     for kind, codes in enumerate((seen[:UNMATCHED], seen[UNMATCHED:])):
         for states in model.batches(np.flatnonzero(codes.any(0)), len(weights)):
@@ -125,7 +125,7 @@ def _course(steps: Steps, model: Model, seen: Array) -> Table:
 def _recorded_units(steps: Steps) -> Array:
     """The same sets without the model: from the activations recorded in the window's last tenth."""
     if "unit_layer" not in steps.run:
-        raise Undefined("the model has no hidden units")
+        raise Undefined("no hidden units were recorded (by default they are the input of each Linear but the first)")
     steps.require("peak", "steady")
 
     def active(codes: Array, hidden: Array) -> Array:

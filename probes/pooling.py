@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.result import Comparison, Result
-from tmpb_probe.probes.table import Table
 
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.parallel import ordered_map
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.result import Comparison, Result
+from tmpb_probe.probes.table import Table
 from tmpb_probe.progress import Progress
 from tmpb_probe.recording.reader import Recording, Recordings, files_in, load_file
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS
@@ -97,9 +97,7 @@ def _sources(given: Iterable[Any], top: bool = True) -> list[Any]:
 def _identity(run: Recording) -> dict[str, Any]:
     """What must be equal for runs to be seeds of one setting."""
     identity = {**run.settings, "every": run.every, "task contents": run.details.get("task_digest")}
-    identity["module"] = (
-        run.details.get("module") and f"{run.shapes['weight_layer'][0]} weights: {run.details['module']}"
-    )
+    identity["module"] = run.details.get("module_digest")
     return identity | ({"run": str(run.path or hex(id(run)))} if run.seed is None else {})
 
 
@@ -130,20 +128,16 @@ def _disagree(one: Result, other: Result) -> bool:
 
 
 def _contrasts(identities: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For each group, the settings that differ among the groups that have them; then whatever else it takes."""
-    names = sorted(
-        {name for identity in identities for name in identity}, key=lambda n: n in ("task contents", "module", "run")
-    )
-    contrasts: list[dict[str, Any]] = [{} for _ in identities]
-    for least in (2, 1):
-        for name in names:
-            told_apart = len({json.dumps(contrast) for contrast in contrasts}) == len(contrasts)
-            if told_apart and (least == 1 or name in ("task contents", "module", "run")):
-                continue
-            if len({json.dumps(identity[name]) for identity in identities if name in identity}) >= least:
-                for contrast, identity in zip(contrasts, identities, strict=True):
-                    contrast |= {name: identity[name]} if name in identity else {}
-    return contrasts
+    """For each group, the settings that differ among the groups that have them; then hashes, while those are needed."""
+    hashes, contrasts = ("task contents", "module", "run"), list[dict[str, Any]]({} for _ in identities)
+    for name in (*sorted({name for identity in identities for name in identity} - set(hashes)), *hashes):
+        found = [identity[name] for identity in identities if name in identity]
+        told_apart = len(set(map(json.dumps, contrasts))) == len(contrasts)
+        if len(set(map(json.dumps, found))) > 1 and not (name in hashes and told_apart):
+            for contrast, identity in zip(contrasts, identities, strict=True):
+                contrast |= {name: identity[name]} if name in identity else {}
+    told_apart = len(set(map(json.dumps, contrasts))) == len(contrasts)
+    return contrasts if told_apart else [{"group": k, **contrast} for k, contrast in enumerate(contrasts)]
 
 
 def _samples(runs: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Any:
@@ -212,7 +206,7 @@ def _pool_table(tables: dict[int, Table]) -> Table:
     firsts = np.unique(row, return_index=True)[1]
     values = {}
     for name, column in stacked.items():
-        samples = np.full((len(firsts), len(tables)), np.nan)
+        samples = np.full((len(firsts), len(tables)), first.absent, float)
         samples[row, owner] = column
         values[name] = statistics.mean(samples)
         if len(firsts) <= _MOST_ROWS_WITH_INTERVALS:

@@ -4,6 +4,8 @@ import numpy as np
 
 from tmpb_probe.arrays import Array
 
+VOID_FRACTION = 0.1  # a cell says little once more of its runs than this diverged or tied
+
 
 def best_doors(true_values: Array) -> Array:
     """Along the last axis. Doors that differ by rounding alone are equally good."""

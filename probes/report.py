@@ -8,9 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from tmpb_probe.probes.table import Table, plain, text
-
 from tmpb_probe.errors import BadInput, import_extra
+from tmpb_probe.probes.table import Table, plain, text
 from tmpb_probe.recording.publish import publishing
 from tmpb_probe.recording.reader import PathLike
 

@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tmpb_probe.probes.report import Report
-from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
-
 from tmpb_probe.errors import Undefined
-
-_ALWAYS_NAMED = ("task", "rule", "opt", "lambda")
+from tmpb_probe.probes.report import Report
+from tmpb_probe.probes.table import Table, notable, plain, settings_text, with_interval
 
 
 @dataclass(repr=False)
@@ -77,7 +74,7 @@ class Result(Report):
         return f"{len(self.runs)} seeds{''.join(trouble)}"
 
     def label(self, also: Mapping[str, Any] | None = None) -> str:
-        named = {name: self.settings[name] for name in _ALWAYS_NAMED if name in self.settings}
+        named = notable(self.settings, "lambda")
         episodes = f"; episodes {self.window[0]}:{self.window[1]}" if self.window else ""
         return f"{settings_text(named | dict(also or {}))}{episodes}; {self.seeds_text()}"
 
@@ -147,6 +144,11 @@ class Comparison(Report):
     def shown(self) -> list[Table | str]:
         names = list(dict.fromkeys(name for group in self.groups for name in group.metrics))
         columns = {label: list(map(group.cell, names)) for label, group in zip(self.labels, self.groups, strict=True)}
+        if len(self.groups) == 2 and len(self.differences):
+            found = {
+                r["metric"]: with_interval(r["difference"], (r["low"], r["high"])) for r in self.differences.rows()
+            }
+            columns["second − first, paired"] = [found.get(name, "–") for name in names]
         lines = []
         for contrast, group in zip(self.contrasts, self.groups, strict=True):
             lines.append(" ".join([f"{group.label(contrast)}.", group.summary, *group.remarks()]))

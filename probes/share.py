@@ -1,12 +1,12 @@
 """Which class of steps moves the weights, and which weights?"""
 
 import numpy as np
+
+from tmpb_probe.arrays import Array
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.steps import CLASSES, MEMBERS, Steps, Window
 from tmpb_probe.probes.table import Table
-
-from tmpb_probe.arrays import Array
 from tmpb_probe.recording.reader import Recording
 
 
@@ -21,7 +21,7 @@ def _describe(result: Result) -> str:
 def share(run: Recording, *, window: Window = None, peak_threshold: float | None = None) -> Result:
     """Each class's fraction of the summed sizes ‖Δθₜ‖₂: in all, over training, and by layer, unit and weight."""
     steps = Steps(run, window, peak_threshold)
-    result, fractions = Result(window=steps.window), np.array(list(steps.counts.values())) / len(steps.codes)
+    result, fractions = steps.new_result(), np.array(list(steps.counts.values())) / len(steps.codes)
     with result.defining(*(f"{name}_share" for name in CLASSES)):
         steps.require_updates()
         course = steps.course_sums(("update_norm",), lambda codes, size: [size])[0]

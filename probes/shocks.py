@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.result import Result, ratio
 from tmpb_probe.probes.steps import CLASSES, CODES, MATCHED, MEMBERS, PEAK, Steps, Window
 from tmpb_probe.probes.table import Table, text
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.settings import EPISODIC_RULES
 
@@ -35,7 +35,7 @@ def _describe(result: Result) -> str:
 def shocks(run: Recording, *, window: Window = None, peak_threshold: float | None = None) -> Result:
     """Sizes ‖Δθₜ‖₂ by class, beside the paper's nominal shock α|δ|‖z‖ and its factors."""
     steps = Steps(run, window, peak_threshold)
-    result, tally = Result(window=steps.window), _Tally(steps)
+    result, tally = steps.new_result(), _Tally(steps)
     sums = steps.course_sums(tally.datasets, tally.add)
     means = dict(zip(tally.measures, sums[1:].sum(1) / sums[0].sum(0), strict=True))
     if not run.details.get("no_step_updates"):

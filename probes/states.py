@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from tmpb_probe.probes.steps import CODES, Steps
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.probes.steps import CODES, Steps
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.tasks.doors import rivals
 
@@ -47,6 +47,8 @@ def rival_doors(run: Recording) -> tuple[int, int]:
     starts = start_states(run)
     if len(starts) < 2:
         raise Undefined("there are not two doors to compare")
+    if "peak_step" in run.settings and "state_reward" in run:
+        return 1, 0  # Two-Door names its own
     if "state_reward" in run:
         door, reward = run["state_door"], run["state_reward"]
         worth = run["true_value"][list(starts.values())]

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.probes.result import Result
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.settings import number
 
@@ -33,6 +34,16 @@ class Steps:
         if peak_threshold is not None:
             peak_threshold = number("a number of 0 or more", lambda r: r >= 0).check("--peak-threshold", peak_threshold)
         self._given_threshold = peak_threshold
+
+    def new_result(self, **about: str) -> Result:
+        """An empty result for this window."""
+        result, settings = Result(window=self.window, about=about), self.run.settings
+        two_door = "state_reward" in self.run and "peak_step" in settings
+        if two_door and abs(self.run["state_reward"][9 + settings["peak_step"]]) < self.levels[0]:
+            result.notes.append(
+                "The reward at --peak-step is below the peak threshold, so it is not classed as a peak."
+            )
+        return result
 
     def blocks(self, *names: str) -> Iterator[tuple[Array, ...]]:
         """The codes, and these one-number-a-step datasets, a block at a time."""
@@ -112,7 +123,7 @@ class Steps:
 
     def mask(self, name: str) -> Array:
         """Which steps of the window belong to a class."""
-        return np.isin(self.codes, CLASSES[name])
+        return np.asarray(self.codes >= UNMATCHED if name == "steady" else self.codes == CLASSES[name][0])
 
     def require(self, *names: str) -> None:
         for name in names:

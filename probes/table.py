@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.settings import DECLARED, public_name
 
 
 class Table:
     """`keys` name a row and `values` measure it. Over seeds, rows with equal keys are averaged.
 
     Rows that mean nothing across seeds, such as hidden units, are `per_seed`: those are stacked instead.
+    `absent` is what a row that a seed lacks stands for: 0 for a sum, and otherwise NaN, which means skip.
     """
 
-    def __init__(self, keys: Mapping[str, Any], values: Mapping[str, Any], per_seed: bool = False) -> None:
-        self.keys, self.per_seed = list(keys), per_seed
+    def __init__(
+        self, keys: Mapping[str, Any], values: Mapping[str, Any], per_seed: bool = False, absent: float = math.nan
+    ) -> None:
+        self.keys, self.per_seed, self.absent = list(keys), per_seed, absent
         self.columns = {name: _column(column) for name, column in {**keys, **values}.items()}
 
     @staticmethod
@@ -40,7 +44,7 @@ class Table:
 
     def where(self, chosen: Any) -> "Table":
         columns = {name: column[chosen] for name, column in self.columns.items()}
-        return Table({name: columns.pop(name) for name in self.keys}, columns, self.per_seed)
+        return Table({name: columns.pop(name) for name in self.keys}, columns, self.per_seed, self.absent)
 
     def rows(self) -> list[dict[str, Any]]:
         columns = [plain(column) for column in self.columns.values()]
@@ -90,6 +94,13 @@ def with_interval(value: Any, interval: Sequence[Any] | None, digits: int = 4) -
     if not interval or plain(interval[0]) is None:
         return text(value, digits)
     return f"{text(value, digits)} [{text(interval[0], digits)}, {text(interval[1], digits)}]"
+
+
+def notable(settings: Mapping[str, Any], *always: str) -> dict[str, Any]:
+    """What a heading names: the task, rule and optimizer, and whatever is not at its default."""
+    defaults = {public_name(name): declared.default for name, declared in DECLARED.items()}
+    named = {name: settings[name] for name in ("task", "rule", "opt", *always) if name in settings}
+    return named | {name: value for name, value in settings.items() if value != defaults.get(name)}
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
 from tmpb_probe.learning.shadow import Shadow
 from tmpb_probe.recording.reader import Recording
 
@@ -16,7 +17,15 @@ _one_at_a_time = threading.Lock()  # a call swaps the module's parameters
 
 
 def shadow_of(run: Recording, module: Any) -> Shadow:
-    return Shadow(run.module(like=None if run.architecture else module), run.details.get("hidden_modules")).in_float64()
+    shadow = Shadow(run.module(like=None if run.architecture else module), run.details.get("hidden_modules"))
+    shadow.in_float64()
+    # Buffers are not recorded, so a module that has some cannot repeat the first step.
+    if "hidden" in run and not run.architecture and not shadow.buffers:
+        first = TorchNetwork(shadow, run, run.take("observations", run.read("state", slice(1))))
+        found, recorded = first.hidden(run.weights_at(0)[None]).ravel(), run.read("hidden", slice(1)).ravel()
+        if found.shape != recorded.shape or np.abs(found - recorded).max() > 0.03 * np.abs(recorded).max() + 1e-6:
+            raise BadInput("this is not the recorded module: with the first weights it gives other activations")
+    return shadow
 
 
 class TorchNetwork:

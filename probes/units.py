@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.overlap import active_units
 from tmpb_probe.probes.pooling import probe
@@ -10,9 +13,6 @@ from tmpb_probe.probes.result import Result
 from tmpb_probe.probes.states import Gap, chosen_gap, visited
 from tmpb_probe.probes.steps import Steps, Window
 from tmpb_probe.probes.table import Table
-
-from tmpb_probe.arrays import Array
-from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 
 GROUPS = ("shared", "peak_only", "steady_only")
@@ -42,7 +42,7 @@ def units(
 ) -> Result:
     """Each unit's conductance for the gap at the window's last weights, and the gap with units set to 0."""
     steps, gap = Steps(run, window, peak_threshold), chosen_gap(run, state, versus)
-    result = Result(window=steps.window, about={"gap": gap.name})
+    result = steps.new_result(gap=gap.name)
     with result.defining("gap", *_CONDUCTANCES, "conductance_residual", *_ABLATIONS):
         network, weights = Model(run, model), run.weights_at(steps.last)
         result.put({"gap": network.values(weights[None], gap.states)[0] @ gap.signs})
@@ -59,6 +59,8 @@ def units(
         with result.defining(*_CONDUCTANCES, "conductance_residual"):
             columns["conductance"] = conductance = _conductance(in_torch)
             result.put({"conductance_residual": np.abs(np.bincount(layer, conductance) - result.need("gap")).max()})
+            if result.need("conductance_residual") > 0.01 * np.abs(conductance).sum():
+                result.notes.append("A layer does not conduct the whole gap: some path through the module skips it.")
             steps.require("peak", "steady")
             # Every layer conducts the whole gap, so groups are summed within one: the last.
             result.put(
@@ -94,7 +96,7 @@ def _conductance(network: Any) -> Array:
     if not states.is_floating_point():
         raise Undefined("conductance needs inputs that can be interpolated, and the module takes whole numbers")
     shadow(states[0].clone())
-    layers = [layer for layer, _ in shadow.taps()]
+    layers = [layer for layer, _ in shadow.taps]
     if len(set(layers)) < len(layers):
         raise Undefined("the module calls one layer twice, and captum would report only the last call")
     inputs, baseline = states if states.dim() > 2 and states.shape[1] == 1 else states[:, None]

@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+
+from tmpb_probe.arrays import Array, spans
+from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.networks import Model
 from tmpb_probe.probes.pooling import probe
 from tmpb_probe.probes.preference import preferences
@@ -10,14 +13,11 @@ from tmpb_probe.probes.result import Result
 from tmpb_probe.probes.states import chosen_gap, door_step_cells, door_step_keys, evenly, start_states, state_names
 from tmpb_probe.probes.steps import Steps, Window
 from tmpb_probe.probes.table import Table, text
-
-from tmpb_probe.arrays import Array, spans
-from tmpb_probe.errors import Undefined
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.tasks.base import TERMINAL
 
 _COURSE_POINTS = 201
-_NEGLIGIBLE_TAIL = 1e-6
+_NEGLIGIBLE_TAIL, _RARELY = 1e-3, 0.01
 
 
 def _describe(result: Result) -> str:
@@ -28,21 +28,22 @@ def _describe(result: Result) -> str:
         )
     if (inverted := result.metrics["inverted"]) is None:
         return sentence
-    if isinstance(inverted, bool):
-        return sentence + (
-            " The run is inverted: it prefers a worse door." if inverted else " The run is not inverted."
-        )
-    return sentence + f" {inverted:.0%} of the seeds are inverted: they prefer a worse door."
+    tied = result.metrics["tied"]
+    if not isinstance(inverted, bool):
+        ties = f", and {tied:.0%} are tied" if tied else ""
+        return f"{sentence} {inverted:.0%} of the seeds are inverted (they prefer a worse door){ties}."
+    outcome = (
+        "inverted: it prefers a worse door" if inverted else "tied: it prefers no door" if tied else "not inverted"
+    )
+    return f"{sentence} The run is {outcome}."
 
 
 @probe(channels=("weights",), describe=_describe)
 def values(run: Recording, *, window: Window = None, peak_threshold: float | None = None, model: Any = None) -> Result:
     """Estimates at the window's last weights, against true values or, where those are unknown, observed returns."""
     steps = Steps(run, window, peak_threshold)
-    result = Result(
-        window=steps.window, about={"reference": "true values" if "true_value" in run else "observed returns"}
-    )
-    with result.defining("rms_error", "mean_rms_error", "start_value", "gap", "true_gap", "inverted"):
+    result = steps.new_result(reference="true values" if "true_value" in run else "observed returns")
+    with result.defining("rms_error", "mean_rms_error", "start_value", "gap", "true_gap", "inverted", "tied"):
         network, weights = Model(run, model), run.weights_at(steps.last)[None]
         _starts(steps, network, weights, result)
         if "true_value" in run:
@@ -64,7 +65,7 @@ def _starts(steps: Steps, model: Model, weights: Array, result: Result) -> None:
     run, starts = steps.run, start_states(steps.run)
     met, counts = np.unique(run.take("state", steps.rows.start + steps.starts[:-1]), return_counts=True)
     result.put({"start_value": model.values(weights, met)[0] @ counts / counts.sum()})
-    with result.defining("gap", "true_gap", "inverted"):
+    with result.defining("gap", "true_gap", "inverted", "tied"):
         if len(starts) < 2:
             raise Undefined("there are not two doors to compare")
         states, gap = np.array(list(starts.values())), chosen_gap(run, None, None)
@@ -79,7 +80,7 @@ def _starts(steps: Steps, model: Model, weights: Array, result: Result) -> None:
         result.put({"true_gap": run["true_value"][gap.states] @ gap.signs})
         if run.status == "diverged":
             raise Undefined("the run diverged")
-        result.put({"inverted": preferences(doors["estimate"], doors["true_value"])[0]})
+        result.put(dict(zip(("inverted", "tied"), preferences(doors["estimate"], doors["true_value"]), strict=True)))
 
 
 def _against_truth(steps: Steps, model: Model, weights: Array, result: Result) -> None:
@@ -142,7 +143,7 @@ def _against_returns(steps: Steps, module: Any, result: Result) -> None:
         result.tables["steps"] = Table(door_step_keys(run, cells, longest), means)
         if not complete.all():
             result.notes.append(
-                "Steps whose return was cut off by a time limit, or by the end of the run, are left out."
+                "Steps too near a time limit, or the end of the run, to show a whole return are left out."
             )
 
 
@@ -155,8 +156,12 @@ def _returns(steps: Steps) -> tuple[Array, Array]:
     remaining = np.repeat(steps.starts[1:], lengths) - np.arange(len(returns))
     for reach in 2 ** np.arange(int(lengths.max() - 1).bit_length()):  # each pass doubles the rewards summed
         returns[:-reach] += np.where(remaining[:-reach] > reach, gamma**reach * returns[reach:], 0)
-    terminated = steps.run.read("terminated", steps.rows)[steps.starts[1:] - 1] > 0
-    complete = np.repeat(terminated, lengths) | (float(gamma) ** remaining <= _NEGLIGIBLE_TAIL)
+    ends = {name: steps.run.read(name, steps.rows)[steps.starts[1:] - 1] > 0 for name in ("terminated", "truncated")}
+    complete = np.repeat(ends["terminated"], lengths) | (float(gamma) ** remaining <= _NEGLIGIBLE_TAIL)
+    if ends["truncated"].mean() > _RARELY:
+        # Keeping just the episodes that ended in time would keep the short returns. So t alone decides.
+        room = lengths[ends["truncated"]].min() - steps.run.read("t", steps.rows)
+        complete &= float(gamma) ** room.clip(0) <= _NEGLIGIBLE_TAIL
     if not complete.any():
-        raise Undefined("no episode terminates or runs long enough to show a whole return")
+        raise Undefined("a time limit, or the end of the run, comes too soon to show whole returns")
     return returns[complete], complete

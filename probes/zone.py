@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.preference import preferences
-from tmpb_probe.probes.report import Report
-from tmpb_probe.probes.result import optimizer_caveat
-from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.preference import VOID_FRACTION, preferences
+from tmpb_probe.probes.report import Report
+from tmpb_probe.probes.result import optimizer_caveat
+from tmpb_probe.probes.table import Table, notable, plain, settings_text, with_interval
 from tmpb_probe.recording.reader import PathLike, Recording
 from tmpb_probe.sweeps.store import Sweep, load_sweep
 
@@ -36,14 +36,15 @@ class Zone(Report):
 
     def __init__(self, sweep: Sweep, metrics: Sequence[str] = ()) -> None:
         self.sweep, self.axes, self.seeds = sweep, sweep.axes, sweep["diverged"].shape[-1]
-        self.numeric = [name for name, values in self.axes.items() if all(isinstance(v, int | float) for v in values)]
+        self.numeric = [name for name, values in self.axes.items() if not isinstance(values[0], str)]
         self.along = next((name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1), None)
         self.ranked = len(sweep.doors) > 1
         self.inverted, tied = preferences(sweep["value"], sweep["true_value"][..., None, :])
+        self.void = (tied | sweep["diverged"]).mean(-1) > VOID_FRACTION
         known = [name for name in ("rms_error", "mean_rms_error", *sweep.metrics) if name in sweep.arrays]
         for name in set(metrics) - set(known):
             raise BadInput(f"the sweep has no metric {name!r}; it has {', '.join(known)}")
-        self.means = {name: (statistics.mean(sweep[name]), *statistics.bootstrap(sweep[name])) for name in known}
+        self.means = {name: _mean_and_interval(sweep[name]) for name in known}
         self.shown_metrics = list(metrics) or self._headline_metrics()
         self.cells = self._cells(tied)
         self.zones = self._zones() if self.ranked else []
@@ -73,6 +74,7 @@ class Zone(Report):
             cell["value_intervals"] = dict(zip(sweep.doors, np.array([value_low[at], value_high[at]]).T, strict=True))
             cell["true_values"] = dict(zip(sweep.doors, sweep["true_value"][at], strict=False))
             cell["metrics"] = {name: middle[at] for name, (middle, _, _) in self.means.items()}
+            cell["metric_seeds"] = {name: (~np.isnan(sweep[name][at])).sum() for name in self.means}
             cell["intervals"] = {name: (below[at], above[at]) for name, (_, below, above) in self.means.items()}
             cells.append(plain(cell))
         return cells
@@ -87,7 +89,7 @@ class Zone(Report):
         zones = []
         for others, line in lines.items():
             for inside, group in groupby(
-                sorted(line, key=lambda cell: cell[along]), lambda c: c["inverted_fraction"] > 0.5
+                sorted(line, key=lambda cell: position(cell[along])), lambda c: c["inverted_fraction"] > 0.5
             ):
                 if inside:
                     stretch = [cell[along] for cell in group]
@@ -110,11 +112,8 @@ class Zone(Report):
         )
 
     def label(self) -> str:
-        common = self.sweep.settings
-        named: dict[str, Any] = {
-            name: common[name] for name in ("task", "control", "rule", "opt", "lambda") if name in common
-        }
-        return f"{settings_text(named)}; {'one seed' if self.seeds == 1 else f'{self.seeds} seeds'} a cell"
+        seeds = "one seed" if self.seeds == 1 else f"{self.seeds} seeds"
+        return f"{settings_text(notable(self.sweep.settings, 'lambda'))}; {seeds} a cell"
 
     def heading(self) -> str:
         return f"zone: {self.label()}"
@@ -130,44 +129,40 @@ class Zone(Report):
 
     @property
     def summary(self) -> str:
-        lost = sum(cell["diverged"] for cell in self.cells)
-        ending = f" {lost:,} of {self.seeds * len(self.cells):,} runs diverged" + (
-            "; they count as not inverted, and are left out of means." if lost else "."
-        )
+        lost, tied = (sum(cell.get(name, 0) for cell in self.cells) for name in ("diverged", "tied"))
+        trouble = f"{lost:,} of {self.seeds * len(self.cells):,} runs diverged"
         if not self.ranked:
-            unknown = (
-                "" if self.shown_metrics else " True values are unknown; add --probe values to compare with returns."
+            hint = "" if self.shown_metrics else " True values are unknown; add --probe values to compare with returns."
+            return f"The task has no two doors to rank, so there is no zone.{hint} {trouble}; means leave those out."
+        if lost or tied:
+            trouble += f" and {tied:,} tied; neither counts as inverted, and means leave out the former"
+        if self.void.any():
+            trouble += (
+                f". In {self.void.sum():,} of {len(self.cells):,} cells that is over {VOID_FRACTION:.0%} of the runs"
             )
-            return f"The task has no two doors to rank, so there is no zone.{unknown}{ending}"
-        stretches = []
-        for found in self.zones[:6]:
-            others = {name: value for name, value in found.items() if name not in ("axis", "start", "stop")}
-            span = settings_text({found["axis"]: found["start"]}) + (
-                f" to {found['stop']:.10g}" if found["stop"] > found["start"] else ""
-            )
-            stretches.append(f"{span} ({settings_text(others)})")
-        if not stretches:
-            return f"In no cell do most seeds prefer a worse door.{ending}"
+        if not self.zones:
+            return f"In no cell do most seeds prefer a worse door. {trouble}."
         more = f", in {len(self.zones) - 6} more stretches" if len(self.zones) > 6 else ""
-        return f"Most seeds prefer a worse door at {'; '.join(stretches)}{more}, and nowhere else.{ending}"
+        where = "; ".join(map(_zone_text, self.zones[:6]))
+        return f"Most seeds prefer a worse door at {where}{more}, and nowhere else. {trouble}."
+
+    def _shown_row(self, cell: dict[str, Any]) -> dict[str, Any]:
+        row = {name: str(cell[name]).lower() for name in self.axes or ("lambda",)}
+        if self.ranked:
+            row["inverted [95%]"] = with_interval(cell["inverted_fraction"], cell["interval"], 2)
+        row |= {name: cell[name] for name in ("tied", "diverged") if name in cell}
+        row |= {f"V({door})": value for door, value in list(cell["values"].items())[:6]}
+        for name in self.shown_metrics:
+            count = cell["metric_seeds"][name]
+            fewer = f" ({count} seeds)" if 0 < count < self.seeds else ""
+            row[name] = with_interval(cell["metrics"][name], cell["intervals"][name]) + fewer
+        return row
 
     def shown(self) -> list[Table | str]:
-        rows, metrics = [], self.shown_metrics
-        for cell in self.cells[:_MOST_SHOWN]:
-            row = {name: "none" if cell[name] is None else f"{cell[name]}" for name in self.axes or ("lambda",)}
-            if self.ranked:
-                row |= {
-                    "inverted [95%]": with_interval(cell["inverted_fraction"], cell["interval"], 2),
-                    "tied": cell["tied"],
-                }
-            row |= {"diverged": cell["diverged"]} | {
-                f"V({door})": value for door, value in list(cell["values"].items())[:6]
-            }
-            rows.append(row | {name: with_interval(cell["metrics"][name], cell["intervals"][name]) for name in metrics})
-        cut = [f"These are the first {_MOST_SHOWN} of {len(self.cells):,} cells; --csv has all."] * (
-            len(self.cells) > _MOST_SHOWN
-        )
-        return [Table.of_rows(rows), *cut, self.summary, *optimizer_caveat(self.axes.get("opt", ()))]
+        parts: list[Table | str] = [Table.of_rows(list(map(self._shown_row, self.cells[:_MOST_SHOWN])))]
+        if len(self.cells) > _MOST_SHOWN:
+            parts.append(f"These are the first {_MOST_SHOWN} of {len(self.cells):,} cells; --csv has all.")
+        return [*parts, self.summary, *optimizer_caveat(self.axes.get("opt", ()))]
 
     def main_table(self) -> Table:
         return self.tables["cells"]
@@ -183,6 +178,27 @@ class Zone(Report):
         }
 
 
+def position(value: float | None) -> float:
+    """Where a value lies on a numeric axis: no clip is an infinite one."""
+    return np.inf if value is None else value
+
+
+def _mean_and_interval(samples: Array) -> tuple[Array, Array, Array]:
+    present = ~np.isnan(samples)
+    if not np.isin(samples[present], (0, 1)).all():
+        return statistics.mean(samples), *statistics.bootstrap(samples)
+    counts = np.where(present.any(-1), present.sum(-1), np.nan)  # a yes or no for each seed
+    return statistics.mean(samples), *statistics.wilson(
+        np.where(present.any(-1), np.nansum(samples, -1), np.nan), counts
+    )
+
+
+def _zone_text(found: dict[str, Any]) -> str:
+    others = {name: value for name, value in found.items() if name not in ("axis", "start", "stop")}
+    stop = "" if found["stop"] == found["start"] else f" to {position(found['stop']):.10g}"
+    return f"{settings_text({found['axis']: found['start']})}{stop} ({settings_text(others)})"
+
+
 def _flat(cell: dict[str, Any]) -> dict[str, Any]:
     row = {name: value for name, value in cell.items() if not isinstance(value, dict | list)}
     row |= dict(zip(("inverted_low", "inverted_high"), cell.get("interval", ()), strict=False))
@@ -196,4 +212,5 @@ def _flat(cell: dict[str, Any]) -> dict[str, Any]:
         }
     for name, value in cell["metrics"].items():
         row |= {name: value, f"{name}_low": cell["intervals"][name][0], f"{name}_high": cell["intervals"][name][1]}
+        row[f"{name}_seeds"] = cell["metric_seeds"][name]
     return row

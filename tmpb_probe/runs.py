@@ -8,7 +8,7 @@ from typing import Any
 
 from tmpb_probe.digests import digest
 from tmpb_probe.errors import BadInput
-from tmpb_probe.jobs import already_done, identity, readable_name
+from tmpb_probe.jobs import already_done, has_user_code, identity, readable_name
 from tmpb_probe.learning.backends import backend_for
 from tmpb_probe.parallel import ordered_map
 from tmpb_probe.progress import Progress, note, size_text
@@ -78,7 +78,7 @@ class RecordJob:
             raise BadInput(f"{out} is a file, but --seeds writes a folder")
         paths = {seed: out / f"seed-{seed:04d}.h5" if self.many else out for seed in self.seeds}
         common = [identity(self.settings), self.channels, self.every]
-        jobs = {seed: digest([common, seed]) for seed in self.seeds}
+        jobs = {seed: "" if has_user_code(self.settings) else digest([common, seed]) for seed in self.seeds}
         headers = {seed: already_done(paths[seed], "recording", jobs[seed], force) for seed in self.seeds}
         missing = [seed for seed in self.seeds if not headers[seed]]
         if not missing:

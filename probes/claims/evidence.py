@@ -5,15 +5,15 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.horizon import LAMBDAS, Horizon, stretches, tabular_settings, with_doors
-from tmpb_probe.probes.preference import preferences
-from tmpb_probe.probes.share import share
-from tmpb_probe.probes.shocks import shocks
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.digests import digest
 from tmpb_probe.errors import Undefined
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.horizon import LAMBDAS, Horizon, stretches, tabular_settings, with_doors
+from tmpb_probe.probes.preference import VOID_FRACTION, preferences
+from tmpb_probe.probes.share import share
+from tmpb_probe.probes.shocks import shocks
 from tmpb_probe.progress import Progress
 from tmpb_probe.settings import DECLARED, Settings
 from tmpb_probe.sweeps.store import Sweep
@@ -24,7 +24,6 @@ CONTROLS = (
     *("flat", "spread", "no-end", *(f"peak-at-{step}" for step in (1, 2, 3, 4, 5, 6, 8))),
     *("separate-networks", "linear", "tabular", "one-hot"),
 )
-VOID_FRACTION = 0.1
 _CHECKPOINTS = 20
 
 
@@ -57,9 +56,8 @@ class Evidence:
         self.settings = base = with_doors(Settings.of(given))
         task = base.task
         assert isinstance(task, RewardTable)
-        self.peak_door, self.other_door = rivals(
-            task.state_door, task.reward, task.true_values(base.gamma)[task.watched_states()]
-        )
+        found = rivals(task.state_door, task.reward, task.true_values(base.gamma)[task.watched_states()])
+        self.peak_door, self.other_door = found if task.named_peak is None else (1, 0)
         given = {name: getattr(base, name) for name in given if name in DECLARED} | {"task": task}
         grids, self.not_applicable = {}, {}
         for name in CONTROLS:
@@ -89,6 +87,9 @@ class Evidence:
 
     def metric(self, name: str) -> Array:
         """A metric of `shocks` or `share` for each seed, at the λ of the settings."""
+        task: Any = self.settings.task
+        if task.named_peak is not None and task.largest_states().tolist() != [task.named_peak]:
+            raise Undefined("not applicable: the reward at --peak-step is not the single largest")
         if name not in self.probed.arrays or np.isnan(self.probed[name]).all():
             cause = (
                 "every run diverged" if self.probed["diverged"].all() else "the task lacks the class of steps it needs"

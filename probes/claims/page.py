@@ -5,9 +5,10 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 import jinja2
-from tmpb_probe.probes.claims.evidence import VOID_FRACTION
+
 from tmpb_probe.probes.figures.style import render
 from tmpb_probe.probes.horizon import LAMBDAS
+from tmpb_probe.probes.preference import VOID_FRACTION
 from tmpb_probe.probes.table import with_interval
 from tmpb_probe.probes.zone import Zone
 

@@ -4,11 +4,12 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.claims.evidence import VOID_FRACTION, Cells, Evidence
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.claims.evidence import Cells, Evidence
+from tmpb_probe.probes.preference import VOID_FRACTION
 
 Outcome = Literal["supported", "refuted", "inconclusive"]
 END_MATTERS_FROM = 0.1
@@ -118,16 +119,15 @@ def table_never_overestimates(evidence: Evidence) -> Finding:
     low, high = statistics.bootstrap(errors)
     at = int(np.nan_to_num(statistics.mean(errors), nan=-np.inf).argmax())
     sound = cells.sweep["diverged"].mean(1) <= VOID_FRACTION
-    baseline_does = overestimates(evidence).verdict == "supported"
+    if overestimates(evidence).verdict != "supported":
+        raise Undefined("the baseline is not shown to overestimate")
     return _decide(
         mean_effect(f"a table's largest estimate − true value (λ = {cells.lambdas[at]:g})", errors[at]),
-        supported=baseline_does and (sound & (high <= _ROUNDING)).all(),
+        supported=(sound & (high <= _ROUNDING)).all(),
         refuted=(sound & (low > _ROUNDING)).any(),
         yes="a table overestimates at no λ",
         no=f"a table overestimates at {cells.text(sound & (low > _ROUNDING))}",
-        neither=f"unsettled at {cells.text(~sound | ~(high <= _ROUNDING))}"
-        if baseline_does
-        else "the baseline is not shown to overestimate",
+        neither=f"unsettled at {cells.text(~sound | ~(high <= _ROUNDING))}",
     )
 
 

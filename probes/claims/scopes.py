@@ -1,6 +1,7 @@
 """What each verdict does and does not say. Every figure here is measured from the evidence at hand."""
 
 import numpy as np
+
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.claims.evidence import Cells, Evidence
 from tmpb_probe.probes.claims.rules import peak_errors
@@ -18,7 +19,8 @@ def zones(evidence: Evidence, *controls: str) -> str:
 
 def largest(evidence: Evidence, control: str) -> str:
     cells = evidence[control]
-    at = cells.fraction.argmax()
+    if not cells.fraction[at := cells.fraction.argmax()]:
+        return f"Under {control} no seed is inverted at any λ."
     return f"Over all λ, {control} inverts at most {cells.fraction[at]:.0%} of the seeds, at λ = {cells.lambdas[at]:g}."
 
 

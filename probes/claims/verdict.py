@@ -5,13 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.claims.catalogue import CLAIMS, Claim
 from tmpb_probe.probes.claims.evidence import Evidence
 from tmpb_probe.probes.claims.rules import Finding
 from tmpb_probe.probes.report import Report, write_whole
-from tmpb_probe.probes.table import Table, plain, settings_text, with_interval
-
-from tmpb_probe.errors import Undefined
+from tmpb_probe.probes.table import Table, notable, plain, settings_text, with_interval
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.settings import command_line
 
@@ -97,8 +96,7 @@ class Verdict(Report):
         )
 
     def label(self) -> str:
-        named = ("task", "rule", "opt", "model", "encoding", "lr", "episodes")
-        return f"{settings_text({name: self.settings[name] for name in named})}; {self.seeds} seeds"
+        return f"{settings_text(notable(self.settings))}; {self.seeds} seeds"
 
     def heading(self) -> str:
         return f"verdict: {self.label()}"
@@ -118,30 +116,19 @@ class Verdict(Report):
         return f"Of {len(verdicts)} claims: {counts}. {lost:,} of the controls' runs diverged."
 
     def shown(self) -> list[Table | str]:
-        rows = []
+        rows, remarks = [], []
         for name, entry in self.claims.items():
-            effect = (
-                f"{entry['effect_name']}: {with_interval(entry['effect'], entry['interval'], 3)}"
-                if entry["effect_name"]
-                else None
-            )
-            outcome = entry["verdict"] + (f": {entry['why']}" if entry["verdict"] == "inconclusive" else "")
-            rows.append(
-                {"id": name, "claim": entry["claim"], "test": entry["test"], "effect [95%]": effect, "verdict": outcome}
-            )
-        scopes = [
-            f"{name}: {entry['why']}. {entry['scope']}"
-            for name, entry in self.claims.items()
-            if entry["verdict"] != "inconclusive"
-        ]
-        skipped = [f"Not applicable: {reason}." for reason in self.evidence.not_applicable.values()]
-        return [
-            Table.of_rows(rows),
-            self.summary,
-            *skipped,
-            *["", "Why, and within what scope"] * bool(scopes),
-            *scopes,
-        ]
+            effect = with_interval(entry["effect"], entry["interval"], 3)
+            row = {"id": name, "claim": entry["claim"], "test": entry["test"]}
+            row |= {"effect [95%]": f"{entry['effect_name']}: {effect}" if entry["effect_name"] else effect}
+            if entry["verdict"] == "inconclusive":
+                rows.append(row | {"verdict": f"inconclusive: {entry['why']}"})
+            else:
+                rows.append(row | {"verdict": entry["verdict"]})
+                remarks.append(f"{name}: {entry['why']}. {entry['scope']}")
+        if skipped := self.evidence.not_applicable:
+            remarks.append(f"Controls that are not applicable to this task: {', '.join(skipped)}.")
+        return [Table.of_rows(rows), self.summary, "", *remarks]
 
     def main_table(self) -> Table:
         rows = [

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+
 from tmpb_probe.probes.figures import accounts, phases, probe_panels
 from tmpb_probe.probes.figures.style import styled
 

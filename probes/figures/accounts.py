@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
+
 from tmpb_probe.probes.figures.phases import shade
 from tmpb_probe.probes.figures.style import canvas, colours_of, edges, finish, set_heading
 from tmpb_probe.probes.horizon import Horizon
 from tmpb_probe.probes.preference import preferences
-
 from tmpb_probe.tasks.doors import RewardTable
 
 if TYPE_CHECKING:

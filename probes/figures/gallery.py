@@ -3,12 +3,11 @@
 from functools import partial
 from pathlib import Path
 
+from tmpb_probe import probes
 from tmpb_probe.probes.figures import accounts
 from tmpb_probe.probes.figures.style import render, styled
 from tmpb_probe.probes.horizon import LAMBDAS
 from tmpb_probe.probes.report import write_whole
-
-from tmpb_probe import probes
 from tmpb_probe.runs import record
 from tmpb_probe.settings import DECLARED
 from tmpb_probe.sweeps.run import sweep

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from tmpb_probe.probes import statistics
-from tmpb_probe.probes.figures.style import ZONE, canvas, door_curves, edges, finish, log_scale, set_heading
-from tmpb_probe.probes.table import settings_text
-from tmpb_probe.probes.zone import Zone
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.probes import statistics
+from tmpb_probe.probes.figures.style import ZONE, canvas, door_curves, edges, finish, log_if_wide, set_heading
+from tmpb_probe.probes.preference import VOID_FRACTION
+from tmpb_probe.probes.table import settings_text
+from tmpb_probe.probes.zone import Zone, position
 
 _MOST_PANELS, _PER_ROW = 12, 4
+_VOID = f"over {VOID_FRACTION:.0%} diverged or tied"
 
 
 class _Axis:
@@ -22,15 +24,16 @@ class _Axis:
 
     def __init__(self, name: str, values: Sequence[Any]) -> None:
         self.name = "λ" if name == "lambda" else name.replace("_", " ")
-        numeric = all(isinstance(value, int | float) for value in values)
-        self.order = np.argsort(values) if numeric else np.arange(len(values))
-        self.values = [values[k] for k in self.order]
-        gaps = np.diff(self.values) if numeric else np.empty(0)
-        self.even = len(gaps) < 1 or gaps.max() > 5 * gaps.min()
-        self.x = np.arange(len(values), dtype=float) if self.even else np.array(self.values, float)
+        self.words = isinstance(values[0], str)
+        places = np.arange(len(values)) if self.words else np.array(list(map(position, values)), float)
+        self.order = np.argsort(places)
+        self.values, gaps = [values[k] for k in self.order], np.diff(places[self.order])
+        self.even = self.words or not len(gaps) or not np.isfinite(gaps).all()
+        self.even = self.even or (name not in ("lambda", "gamma") and gaps.max() > 5 * gaps.min())
+        self.x = np.arange(len(values), dtype=float) if self.even else places[self.order]
 
     def mark(self, axis: Any) -> None:
-        if self.even or len(self.x) < 7:
+        if self.even or (len(self.x) < 7 and np.ptp(self.x) < 12 * np.diff(self.x).min()):
             stride = -(-len(self.x) // 8)
             axis.set_ticks(self.x[::stride], [f"{value}".lower() for value in self.values[::stride]])
 
@@ -59,12 +62,8 @@ def zone(result: Zone) -> Figure:
     for number, kind in enumerate(kinds):
         first = None
         for k, panel in enumerate(panels):
-            ax = figure.add_subplot(
-                bands * len(kinds),
-                columns,
-                (k // columns * len(kinds) + number) * columns + k % columns + 1,
-                sharey=first,
-            )
+            row = k // columns * len(kinds) + number
+            ax = figure.add_subplot(bands * len(kinds), columns, row * columns + k % columns + 1, sharey=first)
             first = first or (None if "episodes" in others else ax)
             kind(ax, partial(view, panel=panel), k == 0)
             x.mark(ax.xaxis)
@@ -72,6 +71,7 @@ def zone(result: Zone) -> Figure:
             title = settings_text({name: result.axes[name][at] for name, at in zip(others, panel, strict=True)})
             ax.set_title(title + (f" ({lost:,} runs diverged)" if lost else ""))
     cut = f"; the first {len(panels)} of {np.prod(shape)} panels" if len(panels) < np.prod(shape) else ""
+    cut += "; after the last episode" * bool(y and "checkpoint_value" in result.sweep.arrays)
     set_heading(figure, result.label() + cut)
     return figure
 
@@ -83,6 +83,9 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
     def estimates(ax: Any, view: Any, with_legend: bool) -> None:
         door_curves(ax, x.x, view(sweep["value"]), view(sweep["true_value"]), sweep.doors)
         shade(ax, x.x, view(fraction) > 0.5)
+        if (void := view(result.void)).any():
+            marks = {"transform": ax.get_xaxis_transform(), "color": "black", "markersize": 4, "label": _VOID}
+            ax.plot(x.x[void], np.full(void.sum(), 0.02), "x", **marks)
         ax.fill_between([], [], color="#555555", alpha=0.2, linewidth=0, label="middle 90% of seeds")
         finish(ax, "", x.name, "estimated start value")
         ax.get_legend().set_visible(with_legend)
@@ -91,33 +94,23 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
         episodes, fractions = view(sweep["checkpoint_episode"]), view(result.checkpoint_fractions())
         same = (episodes == episodes[0]).all()
         rows = _Axis("episode", episodes[0].tolist()) if same else _Axis("checkpoint", range(1, episodes.shape[1] + 1))
-        _phase(ax, x, rows, fractions, "inverted fraction", (0, 1))
+        _phase(ax, x, rows, fractions, np.isnan(view(sweep["checkpoint_value"])[..., 0]).mean(1) > VOID_FRACTION)
 
     def metric(name: str, means: Sequence[Array]) -> Callable[..., None]:
         def draw(ax: Any, view: Any, _: bool) -> None:
             middle, low, high = map(view, means)
             if y:
-                return _phase(ax, x, y, middle, name, (None, None))
-            ax.errorbar(
-                x.x,
-                middle,
-                np.abs([low - middle, high - middle]),
-                color="black",
-                marker="o",
-                markersize=3,
-                elinewidth=0.8,
-            )
-            if np.nanmin(middle, initial=np.inf) > 0 and np.nanmax(middle, initial=0) > 300 * np.nanmin(
-                middle, initial=np.inf
-            ):
-                log_scale(ax, "y")
+                return _phase(ax, x, y, middle, view(result.void), name)
+            style = {"color": "black", "marker": "o", "markersize": 3, "linestyle": "" if x.words else "-"}
+            ax.errorbar(x.x, middle, np.abs([low - middle, high - middle]), elinewidth=0.8, **style)
+            log_if_wide(ax, middle)
             return finish(ax, "", x.name, name)
 
         return draw
 
     kinds: list[Callable[..., None]] = []
     if result.ranked and y:
-        kinds.append(lambda ax, view, _: _phase(ax, x, y, view(fraction), "inverted fraction", (0, 1)))
+        kinds.append(lambda ax, view, _: _phase(ax, x, y, view(fraction), view(result.void)))
     elif result.ranked:
         kinds += [estimates, course] if "checkpoint_value" in sweep.arrays else [estimates]
     kinds += [metric(name, result.means[name]) for name in result.shown_metrics]
@@ -132,11 +125,13 @@ def shade(ax: Any, x: Array, inside: Array, label: str = "most seeds inverted") 
         label = ""
 
 
-def _phase(ax: Any, x: _Axis, y: _Axis, values: Array, label: str, limits: tuple[Any, Any]) -> None:
-    colours = "viridis" if limits[0] is None else "Greens"
-    mesh = ax.pcolormesh(
-        edges(x.x), edges(y.x), values.T, cmap=colours, vmin=limits[0], vmax=limits[1], rasterized=True
-    )
-    ax.figure.colorbar(mesh, ax=ax, label=label)
+def _phase(ax: Any, x: _Axis, y: _Axis, values: Array, void: Array, metric: str = "") -> None:
+    """The inverted fraction, or a metric. The few survivors of a void cell would swamp a metric's scale."""
+    colours = {"cmap": "viridis"} if metric else {"cmap": "Greens", "vmin": 0, "vmax": 1}
+    shown = np.where(void, np.nan, values) if metric else values
+    mesh = ax.pcolormesh(edges(x.x), edges(y.x), shown.T, rasterized=True, **colours)
+    ax.figure.colorbar(mesh, ax=ax, label=metric or "inverted fraction")
+    if void.any():
+        ax.plot(x.x[void.nonzero()[0]], y.x[void.nonzero()[1]], "x", color="black", markersize=4)
     y.mark(ax.yaxis)
-    ax.set(xlabel=x.name, ylabel=y.name)
+    ax.set(xlabel=x.name + f"   (×: {_VOID})" * bool(void.any()), ylabel=y.name)

@@ -5,12 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from tmpb_probe.probes.figures.style import COLOURS, canvas, colours_of, finish, line, log_scale, set_heading, whiskers
+
+from tmpb_probe.errors import Undefined
+from tmpb_probe.probes.figures.style import (
+    COLOURS,
+    canvas,
+    colours_of,
+    finish,
+    line,
+    log_if_wide,
+    log_scale,
+    set_heading,
+    whiskers,
+)
 from tmpb_probe.probes.result import Comparison, Result
 from tmpb_probe.probes.steps import CLASSES
 from tmpb_probe.probes.table import Table, text
-
-from tmpb_probe.errors import Undefined
 
 _MOST_ROWS = 12
 _SIZE = "update size ‖Δθ‖"
@@ -69,13 +79,13 @@ def _distribution(ax: Any, table: Table, result: Result) -> None:
 
 def _size_course(ax: Any, table: Table, result: Result) -> None:
     _class_lines(ax, table, "_mean")
-    log_scale(ax, "y")
+    log_if_wide(ax, [table[f"{name}_mean"] for name in CLASSES])
     finish(ax, "Mean size over training", "episode", _SIZE, ncols=2)
 
 
 def _nominal(ax: Any, table: Table, result: Result) -> None:
     _paired_bars(ax, table, {"mean": "applied", "nominal": "nominal α|δ|‖z‖"})
-    log_scale(ax, "y")
+    log_if_wide(ax, [table[name] for name in ("mean", "nominal") if name in table])
     ax.margins(y=0.2)
     finish(ax, "Applied and nominal size", "class", "mean size", ncols=2, loc="upper left")
 
@@ -201,11 +211,14 @@ def _value_course(ax: Any, table: Table, result: Result) -> None:
 def _credit_map(ax: Any, table: Table, result: Result) -> None:
     names = table["door"] if "door" in table else np.full(len(table), "all")
     doors = list(dict.fromkeys(names))
-    grid = np.full((len(doors), table["step"].max()), np.nan)
-    grid[[doors.index(name) for name in names], table["step"] - 1] = table["credit"]
+    width = -(-table["step"].max() // 100)  # long episodes are summed over runs of steps
+    cells = [doors.index(name) for name in names], (table["step"] - 1) // width
+    grid = np.full((len(doors), cells[1].max() + 1), np.nan)
+    grid[cells] = 0
+    np.add.at(grid, cells, table["credit"])
     limit = np.nanmax(np.abs(grid), initial=0) or 1
     _heat(ax, grid, limit, "credit")
-    ax.images[0].set_extent((0.5, grid.shape[1] + 0.5, len(doors) - 0.5, -0.5))
+    ax.images[0].set_extent((0.5, width * grid.shape[1] + 0.5, len(doors) - 0.5, -0.5))
     for (row, column), value in np.ndenumerate(grid) if grid.shape[1] <= 12 and len(doors) <= 8 else ():
         if abs(value) > limit / 20:
             colour = "white" if abs(value) > 0.6 * limit else "black"
@@ -312,13 +325,29 @@ def probe_figure(report: Result | Comparison) -> Figure:
     ):
         gap = f" for {result.about['gap']}" if report.name in ("credit", "units") and "gap" in result.about else ""
         set_heading(row, f"{report.name}{gap}: {result.label(contrast)}")
+        if not result.tables and result.count("diverged"):
+            row.text(0.5, 0.5, "Every run diverged.", ha="center")
         for k, (draw, name, column) in enumerate(panels):
             if column in found.get(name, ()):
                 draw(ax := row.add_subplot(1, len(panels), k + 1), found[name], result)
                 columns.setdefault(k, []).append(ax)
     for axes in columns.values():
-        if len(axes) > 1 and not axes[0].images:
-            limits = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes])
-            for ax in axes:
-                ax.set(xlim=(limits[:, 0].min(), limits[:, 0].max()), ylim=(limits[:, 1].min(), limits[:, 1].max()))
+        if len(axes) > 1:
+            _share_scales(axes)
     return figure
+
+
+def _share_scales(axes: list[Any]) -> None:
+    if axes[0].images:
+        limit = max(ax.images[0].get_clim()[1] for ax in axes)
+        for ax in axes:
+            ax.images[0].set_clim(-limit, limit)
+            for label in ax.texts:
+                label.set_color("white" if abs(float(label.get_text().replace(",", ""))) > 0.6 * limit else "black")
+        return
+    if any(ax.get_yscale() == "log" for ax in axes):
+        for ax in axes:
+            log_scale(ax, "y")
+    limits = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes])
+    for ax in axes:
+        ax.set(xlim=(limits[:, 0].min(), limits[:, 0].max()), ylim=(limits[:, 1].min(), limits[:, 1].max()))

@@ -11,10 +11,10 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from tmpb_probe.probes.table import Table
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.probes.table import Table
 
 COLOURS = {
     "peak": "#D55E00",
@@ -49,7 +49,7 @@ _NO_DATE: dict[str, Any] = {"png": {"Software": None}, "svg": {"Date": None}, "p
 @contextmanager
 def styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
@@ -99,13 +99,14 @@ def whiskers(table: Table, column: str) -> Array | None:
 def finish(ax: Any, title: str, x: str, y: str, **legend: Any) -> None:
     ax.set(title=title, xlabel=x, ylabel=y)
     if x.startswith(("step", "unit", "hidden unit")):
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     marks = [
         mark
         for mark in (*ax.lines, *ax.collections, *ax.containers, *ax.patches)
         if not mark.get_label().startswith(("_child", "_no", "_container"))
     ]
     if marks := [mark for mark in marks if mark.get_label()][:12]:
+        legend = {"ncols": 2, "fontsize": 6.5, **legend} if len(marks) > 6 else legend
         ax.legend(marks, [textwrap.shorten(mark.get_label(), 999)[:28] for mark in marks], **legend)
 
 
@@ -113,7 +114,16 @@ def log_scale(ax: Any, which: str) -> None:
     getattr(ax, f"set_{which}scale")("log")
     axis = getattr(ax, f"{which}axis")
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_locator(matplotlib.ticker.NullLocator())
+    axis.set_major_locator(LogLocator(numticks=5 if which == "x" else 9))
+    axis.set_minor_locator(NullLocator())
+
+
+def log_if_wide(ax: Any, values: Any) -> None:
+    """A logarithmic y axis, if the values span decades."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    if (values >= 0).all() and values.any() and values.max() > 100 * values[values > 0].min():
+        log_scale(ax, "y")
 
 
 def edges(centres: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import pairwise
 
 import h5py
 import numpy as np
@@ -26,7 +27,7 @@ def record(settings, stepwise=False):
     torch.set_num_threads(1)
     walks, lam, lr = episodes(settings), settings["lam"], settings["lr"]
     sizes = [walks[0][0].shape[1], *map(int, settings["hidden"].split("x"))]
-    body = [nn.Linear(a, b).double() for a, b in zip(sizes, sizes[1:], strict=False)]
+    body = [nn.Linear(a, b).double() for a, b in pairwise(sizes)]
     head = nn.Linear(sizes[-1], 1).double()
     parameters = [p for layer in (*body, head) for p in layer.parameters()]
     counts = [p.numel() for p in parameters]

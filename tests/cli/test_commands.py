@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 import pytest
 from support import assert_same_arrays, cli, cli_json
-from tmpb_probe.cli.main import commands
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.cli.main import commands
 from tmpb_probe.errors import import_extra
 
 

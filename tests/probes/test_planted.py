@@ -5,11 +5,11 @@ import pytest
 import torch
 from oracle import network, with_weights
 from support import planted
-from tmpb_probe.probes.networks import Model
 from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.probes.networks import Model
 
 # (reward, update size)
 EPISODES = [
@@ -163,3 +163,53 @@ def test_a_peak_on_every_door_leaves_no_steady_class():
     result = probes.shocks(tp.record(task={"a": [-1, -7], "b": [-1, -7, -2]}, model="tabular", episodes=9))
     assert result.metrics["peak_mean"] > 0
     assert "every episode has a peak" in result.reasons["steady_mean"]
+
+
+def test_credit_adds_up_through_steps_that_cross_many_kinks():
+    metrics = probes.credit(tp.record(rule="td-lambda", encoding="door-count", seed=4)).metrics
+    assert metrics["residual_fraction"] < 1e-3
+
+
+def test_a_cell_that_a_seed_never_visits_has_no_credit():
+    result = probes.credit(tp.record(seeds=6, episodes=11), window="10:11")
+    assert len(result.tables["steps"]) == 20
+    assert result.tables["steps"]["credit"].sum() == pytest.approx(result.metrics["gap_change"], rel=1e-2)
+
+
+def test_ties_are_reported():
+    result = probes.values(tp.record(task={"a": [0, 1], "b": [0, 2]}, model="tabular", lam=0, episodes=9))
+    assert (result.metrics["tied"], result.metrics["inverted"]) == (True, False)
+    assert "tied" in result.summary
+
+
+def test_a_time_limit_does_not_select_the_short_returns():
+    def record(limit):
+        with tp.Recorder(nn.Linear(1, 1), gamma=0.5) as recorder:
+            for length in (2, limit) * 3:
+                for t in range(length):
+                    last = t == length - 1
+                    recorder.step([0.0], reward=1, terminated=last and length == 2, truncated=last)
+        return probes.values(recorder.recording)
+
+    assert "time limit" in record(5).reasons["rms_error"]
+    assert record(10).tables["steps"]["return"] == pytest.approx([(1.5 + 2 - 0.5**9) / 2])
+
+
+def test_a_skip_path_is_no_hidden_layer_and_another_module_is_refused():
+    class Skipping(nn.Module):
+        def __init__(self, activation):
+            super().__init__()
+            self.activation, self.layers = (
+                activation,
+                nn.ModuleList([nn.Linear(12, 5), nn.Linear(5, 1), nn.Linear(12, 1)]),
+            )
+
+        def forward(self, x):
+            return self.layers[1](self.activation(self.layers[0](x))) + self.layers[2](x)
+
+    runs = [tp.record(model=Skipping(f), episodes=9, seed=k) for k, f in enumerate((torch.relu, torch.tanh))]
+    assert runs[0]["hidden"].shape == (90, 5)
+    assert "skips it" in repr(probes.units(runs[0]))
+    assert len(probes.shocks(runs).groups) == 2
+    with pytest.raises(tp.BadInput, match="not the recorded module"):
+        probes.values(runs[0], model=runs[1].model)

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from support import planted
-from tmpb_probe.probes import statistics
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.probes import statistics
 
 # Mean and standard deviation over 200 seeds, from two independent float64 prototypes, at λ = 0.3.
 EXPECTED = {

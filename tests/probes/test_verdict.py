@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tmpb_probe.probes.claims import rules
-from tmpb_probe.probes.claims.evidence import CONTROLS, Cells
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.probes.claims import rules
+from tmpb_probe.probes.claims.evidence import CONTROLS, Cells
 from tmpb_probe.sweeps.store import Sweep
 
 # Inverted fractions at λ = 0.1, 0.2, … 0.7 from independent float64 prototypes (200 seeds; 40 for the long runs).

@@ -144,3 +144,46 @@ def test_misuse_is_named_and_leaves_no_file(module, steps, cause):
         for options in steps:
             recorder.step([0.0], reward=0, **options)
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("learn_from", [lambda net: net.forward(torch.randn(8, 3)), lambda net: net(torch.randn(3))])
+def test_replay_is_not_taken_for_the_transitions_own_update(learn_from):
+    net = nn.Sequential(nn.Linear(3, 1))
+    optimizer = torch.optim.SGD(net.parameters(), 0.01)
+    with tp.Recorder(net) as recorder:
+        for step in range(8):
+            learn_from(net).sum().backward()
+            optimizer.step()
+            recorder.step(np.ones(3), reward=5 * (step == 1), td_error=1.0)
+    assert "optimizer step" in probes.shocks(recorder.recording).reasons["peak_mean"]
+
+
+def test_a_warm_up_and_updates_lost_to_rounding_are_not_batching():
+    net = nn.Linear(1, 1)
+    nn.init.ones_(net.bias)
+    with tp.Recorder(net) as recorder:
+        for step, td_error in enumerate([1, 1, 1, 1e-9, 1e-9, 1]):
+            net.bias.data += 0.1 * td_error * (step > 1)
+            recorder.step([0.0], reward=step // 5, td_error=td_error)
+    assert probes.shocks(recorder.recording).metrics["peak_mean"] == pytest.approx(0.1, rel=1e-5)
+
+
+def test_a_trace_by_name_is_put_in_the_order_of_the_weights():
+    with tp.Recorder(nn.Linear(1, 1), channels="all") as recorder:
+        recorder.step([0.0], reward=0, trace={"bias": torch.tensor([2.0]), "weight": torch.tensor([[1.0]])})
+    assert recorder.recording["trace"].tolist() == [[1, 2]]
+
+
+def test_a_recording_is_kept_if_its_name_is_taken_meanwhile():
+    with pytest.raises(FileExistsError, match="this is in"), tp.Recorder(nn.Linear(1, 1), "a.h5") as recorder:
+        recorder.step([0.0], reward=3)
+        Path("a.h5").write_text("someone else's")
+    assert Path("a.h5").read_text() == "someone else's"
+    assert tp.load(next(Path().glob("a-*.h5")))["reward"].tolist() == [3]
+
+
+def test_many_flushes_and_thinning_keep_the_datasets_in_step(monkeypatch):
+    monkeypatch.setattr("tmpb_probe.recording.recorder.BLOCK_BYTES", 3000)
+    run = planted([[(0, k), (1, 0)] for k in range(25)], out="a.h5", every=10)
+    assert run["kept_step"].tolist() == [0, 1, 20, 21, 40, 41]
+    assert run["weights"][:, 0].tolist() == [0, 45, 190, 300]

@@ -7,11 +7,11 @@ import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_arrays
-from tmpb_probe.probes.preference import preferences
 from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.probes.preference import preferences
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps import controls, shards
 from tmpb_probe.sweeps.axes import axis_values
@@ -84,6 +84,7 @@ def test_a_diverging_cell_is_counted_and_stops_no_other():
     assert [(cell["diverged"], cell["inverted_fraction"]) for cell in result.cells] == [(0, 1), (4, 0)]
     assert result.cells[1]["values"]["peak"] is result.cells[1]["metrics"]["shocks_peak_mean"] is None
     assert result.figure().axes[0].get_xlabel() == "lr"
+    assert "In 1 of 2 cells" in result.summary
 
 
 def test_ties_are_no_inversions():
@@ -120,9 +121,9 @@ def test_a_users_probe_and_module_run_in_a_sweep():
 
 @pytest.mark.parametrize("name", ["flat", "spread", "peak-at-1", "peak-at-10"])
 def test_reward_controls_keep_the_true_values(name):
-    settings = Settings.of({"gamma": 0.9, "peak_step": 4})
+    settings = Settings.of({"gamma": 0.9, "peak_step": 4, "peak_reward": 5})
     changed = controls.control(name)(settings).task
-    assert changed.table != settings.task.table
+    assert changed.table["peak"][3] < 5
     np.testing.assert_allclose(changed.true_values(0.9)[[0, 10]], settings.task.true_values(0.9)[[0, 10]])
 
 
@@ -140,6 +141,7 @@ def test_reward_controls_keep_the_true_values(name):
         ({"opt": "sgd,adam", "decay": 0.9}, "no effect"),
         ({"control": "bigger"}, "one of"),
         ({"control": "rmsprop", "opt": "sgd,adam"}, "cannot be an axis"),
+        ({"control": "longer", "episodes": "10,20"}, "cannot be an axis"),
         ({"checkpoints": 9, "episodes": 5}, "at most"),
         ({"probes": ["share"]}, "functions"),
     ],

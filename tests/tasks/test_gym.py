@@ -73,3 +73,21 @@ def test_a_nan_reward_is_named():
     broken = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda reward: float("nan"))
     with pytest.raises(tp.BadInput, match="reward of nan"):
         tp.record(task=broken)
+
+
+def test_a_subclass_with_its_own_step_does_not_inherit_true_values():
+    class Generous(type(gymnasium.make("FrozenLake-v1").unwrapped)):
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, 10 * reward, *rest
+
+    assert np.isnan(tasks.resolve(Generous()).true_values(0.95)).all()
+
+
+def test_a_file_made_with_a_users_code_is_never_taken_for_a_new_request():
+    settings = {"task": "gym:CartPole-v1", "policy": lambda observation: 0, "episodes": 2, "out": "a.h5"}
+    tp.record(**settings)
+    with pytest.raises(FileExistsError):
+        tp.record(**settings)
+    with pytest.raises(tp.BadInput, match="outside Discrete"):
+        tp.record(task="gym:CartPole-v1", policy=lambda observation: 7)

@@ -22,6 +22,7 @@ from tmpb_probe.tasks.table_file import parse_table
         '"calm","jolt"\n"1,5","0"\n"2","-8"\n"","3"\n',
         ",calm,jolt\n0,1.5,0\n1,2,-8\n2,,3\n",
         "Rewards;;\n2026;;\n;calm;jolt\n;1,5;0\n;2;-8\n;;3\n",
+        "Time step,calm,jolt\n1,1.5,0\n2,2,–8\n3,,3\n",
         "calm|jolt|\n1.5|0|\n2|-8e0|\n|+3|\n",
     ],
 )
@@ -37,6 +38,8 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("a,b\n1,2\n3,nan\n", "line 3, column 2"),
         ("a,b\n1,oops\n3,4\n", "line 2, column 2"),
         ("a,b\nNaN,NaN\n3,4\n", "line 2, column 1"),
+        ("a,b\n$2,(9)\n3,4\n", "line 2, column 1"),
+        ("step,a,b\n,pts,eur\n1,3,4\n", "line 2"),
         ("1,2\n3,4\n", "door names"),
         ("a,a\n1,2\n", "second door"),
         ("a,b\n1,\n", "no rewards"),

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.digests import structure_digest
 from tmpb_probe.errors import BadInput
 
 
@@ -35,33 +35,35 @@ class Shadow:
         self.parameters, self.buffers = list(self.module.parameters()), list(self.module.buffers())
         self.weight_count = sum(parameter.numel() for parameter in self.parameters)
         self.silenced: Tensor | None = None  # a mask of hidden units to set to 0, in calls on one state
-        self._calls: list[tuple[nn.Module, Tensor]] = []
-        self._skipped = int(hidden is None)
+        self.taps: list[
+            tuple[nn.Module, Tensor]
+        ] = []  # the latest call's hidden activations, and where they were taken
+        self._first: tuple[nn.Module, Tensor] | None = None  # the first Linear called, and its input
         for name, part in self.module.named_modules():
             if self.hidden_names is None and isinstance(part, nn.Linear):
-                part.register_forward_pre_hook(lambda part, inputs: self._tap(part, inputs[0]))
+                part.register_forward_pre_hook(lambda part, inputs: self._tap_input(part, inputs[0]))
             elif name in (self.hidden_names or ()):
                 part.register_forward_hook(lambda part, inputs, output: self._tap(part, output))
 
+    def _tap_input(self, linear: nn.Module, tensor: Tensor) -> Tensor | None:
+        self._first = self._first or (linear, tensor)
+        return None if tensor is self._first[1] else self._tap(linear, tensor)  # a skip path reads the same input
+
     def _tap(self, part: nn.Module, tensor: Tensor) -> Tensor | None:
-        start = sum(seen.numel() for _, seen in self.taps()) if self.silenced is not None else 0
-        self._calls.append((part, tensor.detach().clone()))  # a later layer may work in place
-        if self.silenced is None or len(self._calls) <= self._skipped:
+        self.taps.append((part, tensor.detach().clone()))  # a later layer may work in place
+        if self.silenced is None:
             return None
-        return tensor.masked_fill(self.silenced[start : start + tensor.numel()].view_as(tensor), 0)
+        stop = sum(seen.numel() for _, seen in self.taps)
+        return tensor.masked_fill(self.silenced[stop - tensor.numel() : stop].view_as(tensor), 0)
 
     def __call__(self, inputs: Tensor, parameters: dict[str, Tensor] | None = None) -> Any:
-        self._calls = []
-        return (
-            self.module(inputs) if parameters is None else torch.func.functional_call(self.module, parameters, inputs)
-        )
-
-    def taps(self) -> list[tuple[nn.Module, Tensor]]:
-        """The latest call's hidden activations, each with the module where it was taken."""
-        return self._calls[self._skipped :]
+        self.taps, self._first = [], None
+        if parameters is None:
+            return self.module(inputs)
+        return torch.func.functional_call(self.module, parameters, inputs)
 
     def hidden(self) -> Tensor:
-        layers = [tensor.reshape(-1) for _, tensor in self.taps()]
+        layers = [tensor.reshape(-1) for _, tensor in self.taps]
         return torch.cat(layers) if layers else torch.empty(0)
 
     def check(self, state: Tensor) -> None:
@@ -97,14 +99,15 @@ class Shadow:
         """Layers and units as of the latest call, on one state. Weights get a unit only in a chain of Linears."""
         owners = [name.rpartition(".")[0] for name, _ in self.module.named_parameters()]
         numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
-        widths = [tensor.numel() for _, tensor in self.taps()]
+        widths = [tensor.numel() for _, tensor in self.taps]
         unit = {parameter: np.full(parameter.shape, -1) for parameter in self.parameters}
-        chain: list[Any] = [part for part, _ in self._calls] if self.hidden_names is None else []
-        if len(set(chain)) > 1 and widths == [a.out_features for a, _ in pairwise(chain)]:
-            for linear, units in zip(chain, np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1]), strict=False):
-                unit.get(linear.weight, units[:, None].copy())[:] = units[:, None]
-                unit.get(linear.bias, units.copy())[:] = units
-            unit.get(chain[-1].weight, units.copy())[:] = units
+        chain: list[Any] = [part for part, _ in (self._first, *self.taps)] if self._first else []
+        if len(set(chain)) == len(chain) > 1 and widths == [linear.out_features for linear in chain[:-1]]:
+            layers = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+            owned = [(chain[-1].weight, layers[-1])]
+            for linear, units in zip(chain, layers, strict=False):
+                owned += [(linear.weight, units[:, None]), (linear.bias, units)]
+            unit |= {p: np.broadcast_to(units, p.shape) for p, units in owned if p in unit}
         return {
             "weight_layer": np.repeat([numbers[owner] for owner in owners], [p.numel() for p in self.parameters]),
             "weight_unit": np.concatenate([labels.ravel() for labels in unit.values()]),
@@ -113,7 +116,12 @@ class Shadow:
 
     def about(self) -> dict[str, Any]:
         shapes = [list(parameter.shape) for parameter in self.parameters]
-        return {"module": repr(self.module), "parameter_shapes": shapes, "hidden_modules": self.hidden_names}
+        return {
+            "module": repr(self.module),
+            "module_digest": structure_digest(self.module),
+            "parameter_shapes": shapes,
+            "hidden_modules": self.hidden_names,
+        }
 
 
 def flat(tensors: Sequence[Tensor]) -> Array:

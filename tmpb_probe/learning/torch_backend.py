@@ -20,7 +20,11 @@ class ModuleBackend:
         self.observations = observations_for(settings)
         self._shape = (1, *settings.task.observation_shape)
         self._shadow = shadow = Shadow(settings.model).in_float64()
-        shadow.check(torch.tensor(self.observations[0]).reshape(self._shape))
+        try:
+            shadow.check(torch.tensor(self.observations[0]).reshape(self._shape))
+        except BadInput as error:
+            hint = "; it is trained as a float64 copy, so it must not cast to another type" * ("dtype" in str(error))
+            raise BadInput(f"{error}{hint}") from error
         self._first, self._labels = flat(shadow.parameters), shadow.labels()
         self.length = padded(shadow.weight_count)
         self.trained_count = sum(p.numel() for p in shadow.parameters if p.requires_grad)

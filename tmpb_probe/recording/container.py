@@ -42,8 +42,8 @@ def versions(*libraries: str) -> dict[str, str]:
 
 
 @contextmanager
-def creating(target: Path, force: bool) -> Iterator[h5py.File]:
-    with publishing(target, force) as temporary:
+def creating(target: Path, force: bool, rescue: bool = False) -> Iterator[h5py.File]:
+    with publishing(target, force, rescue=rescue) as temporary:
         try:
             # v110 checksums the metadata. With a chunk cache, a full disk crashes the process.
             file = h5py.File(temporary, "x", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)

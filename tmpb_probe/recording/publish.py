@@ -24,8 +24,11 @@ def _exists(target: Path) -> AlreadyExists:
 
 
 @contextmanager
-def publishing(target: Path, force: bool, sync: bool = True) -> Iterator[Path]:
-    """Yield a temporary path beside the target, and move it there if the block ends well."""
+def publishing(target: Path, force: bool, sync: bool = True, rescue: bool = False) -> Iterator[Path]:
+    """Yield a temporary path beside the target, and move it there if the block ends well.
+
+    With `rescue`, work that cannot be made again is kept under another name if the target has appeared meanwhile.
+    """
     refuse_existing(target, force)
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name[:100]}.{socket.gethostname()}."
@@ -40,6 +43,14 @@ def publishing(target: Path, force: bool, sync: bool = True) -> Iterator[Path]:
             os.replace(temporary, target)
         else:
             _move_if_absent(temporary, target)
+    except AlreadyExists:
+        if not rescue:
+            raise
+        kept = temporary.rename(target.with_stem(f"{target.stem}-{uuid.uuid4().hex[:8]}"))
+        raise AlreadyExists(f"{target} appeared while this was being written, so this is in {kept}") from None
+    except OSError as error:
+        error.filename = error.filename or (str(target) if error.errno else None)
+        raise
     finally:
         with suppress(OSError):
             temporary.unlink()

@@ -1,8 +1,9 @@
 """`Recorder`: a recording of a user's own torch training loop."""
 
+import errno
 import json
 import math
-from collections import defaultdict
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,13 +17,12 @@ from tmpb_probe.arrays import BLOCK_BYTES, Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.learning.shadow import Shadow, flat
 from tmpb_probe.recording.container import versions
+from tmpb_probe.recording.ledger import Ledger
 from tmpb_probe.recording.reader import PathLike, Recording, load_file
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS, checked_channels
 from tmpb_probe.recording.step_watch import StepWatch
 from tmpb_probe.recording.writer import writing
 from tmpb_probe.settings import MAX_SEED, REWARD, checked, public_name, whole
-
-_REMEMBERED_BYTES = 32 << 20
 
 
 class Recorder:
@@ -47,6 +47,7 @@ class Recorder:
         force: bool = False,
         gamma: float | None = None,
         lr: float | None = None,
+        per_step_updates: bool | None = None,
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
@@ -58,25 +59,21 @@ class Recorder:
         known = {name: checked(name, value) for name, value in (("gamma", gamma), ("lr", lr)) if value is not None}
         own = {"task": "own", "rule": "own loop", "model": f"module:{type(module).__name__}"}
         self._settings = json.loads(json.dumps(own | labels | known, default=str), parse_constant=str)
-        self._rows: dict[str, list[Any]] = defaultdict(list)
-        self._states: dict[bytes, int] = {}
-        self._doors: dict[str, int] = {}
-        self._given: list[str] | None = None
-        self._steps = self._episode = self._t = self._state_count = self._held = 0
-        self._status, self._open = "finished", False
+        self._per_step_updates, self._doors, self._doors_named = per_step_updates, list[str](), False
+        self._given: list[str] = []  # the channels of the first step
+        self._steps = self._held = 0
+        self._status, self._stage = "finished", "new"
 
     def __enter__(self) -> Self:
-        if self._given is not None:
+        if self._stage != "new":
             raise BadInput("a Recorder records once; make a new one")
-        self._exits = ExitStack()
-        self._writer = self._exits.enter_context(writing(self._path, self._force))
+        self._exits, self._grad_enabled = ExitStack(), torch.is_grad_enabled()
+        self._writer = self._exits.enter_context(writing(self._path, self._force, rescue=True))
         self._parameters = list(self._module.parameters())
-        self._watch = StepWatch(self._module)
-        self._exits.callback(self._watch.close)
         self._weights = flat(self._parameters)
+        self._ledger = Ledger(self._writer, self._weights, self._channels, self._every)
+        self._watch, self._stage = StepWatch(self._module), "open"
         self._follow()
-        self._snapshot()
-        self._open = True
         return self
 
     def step(
@@ -92,7 +89,7 @@ class Recorder:
         trace: Any = None,
     ) -> None:
         """Record the transition that started at `observation`. `trace` is a vector, or a tensor for each parameter."""
-        if not self._open:
+        if self._stage != "open":
             raise BadInput("call Recorder.step inside `with tp.Recorder(...) as recorder:`")
         row: dict[str, Any] = {"reward": REWARD.check(f"the reward at step {self._steps}", _number("reward", reward))}
         row |= {
@@ -105,49 +102,40 @@ class Recorder:
             row["trace_norm"] = _norm(row["trace"])
         if door is not None:
             row["door"] = self._door_number(door)
-        if self._given not in (None, list(row)):
-            raise BadInput(
-                f"step {self._steps} gives {list(row)}, but the first gave {self._given}; give the same always"
-            )
-        given, kept = list(row), self._episode % self._every == 0
-        state = self._evaluate(observation, kept and "hidden" in self._channels, row)
-        self._given = given
+        if self._steps and self._given != list(row):
+            raise BadInput(f"step {self._steps} gives {list(row)}, but the first gave {self._given}; keep them alike")
+        self._given = list(row)
+        row |= self._evaluate(observation)
 
         weights = flat(self._parameters)
         with np.errstate(all="ignore"):
             update = weights - self._weights
-            row |= {"update": update.astype(np.float32), "update_norm": _norm(update)}
+            row |= {"weights": weights, "update": update.astype(np.float32), "update_norm": _norm(update)}
         self._weights = weights
-        self._watch.transition(row["update_norm"] != 0, row.get("td_error"))
+        self._watch.transition(row["observation"], row["update_norm"], row.get("td_error"), weights)
         self._follow()
         if not all(math.isfinite(row.get(name, 0)) for name in ("update_norm", "td_error", "value")):
             self._status = "diverged"
 
-        terminated, truncated = bool(terminated), bool(truncated) and not bool(terminated)
-        row |= {"episode": self._episode, "t": self._t, "terminated": terminated, "truncated": truncated}
-        row |= {"state": self._state_number(state), "kept_step": self._steps}
-        wide = {"update", "trace", "hidden", "kept_step"}
-        wanted = {*self._channels, *["kept_step"] * (self._every > 1)} if kept else set()
-        self._keep({name: entry for name, entry in row.items() if name not in wide or name in wanted})
-        self._steps, self._t = self._steps + 1, self._t + 1
-        if terminated or truncated:
-            self._episode, self._t = self._episode + 1, 0
-            if self._episode % self._every == 0:
-                self._snapshot()
+        self._ledger.rows.append(
+            row | {"terminated": bool(terminated), "truncated": bool(truncated) and not terminated}
+        )
+        self._steps, self._held = self._steps + 1, self._held + weights.nbytes + row["observation"].nbytes + 1000
+        if self._held > BLOCK_BYTES:
+            if self._path and shutil.disk_usage(self._path.parent).free < 4 * self._held:
+                raise OSError(errno.ENOSPC, "The disk is nearly full; the steps so far are kept", str(self._path))
+            self._ledger.flush()
+            self._held = 0
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        was_writable, self._open = self._open, False
-        if not (self._steps and was_writable):
-            failure = error or BadInput("no step was recorded, so there is no recording")
-            self._exits.__exit__(type(failure), failure, traceback)
-            if error is None:
-                raise failure
-            return
+        self._stage = "closed"
+        self._watch.close()
+        if isinstance(error, KeyboardInterrupt):
+            torch.set_grad_enabled(self._grad_enabled)  # it may have struck as `step` was switching that
         with self._exits:
-            if self._t or self._episode % self._every:
-                self._episode += self._t > 0
-                self._snapshot()
-            self._flush()
+            self._ledger.close()
+            if not self._ledger.steps:
+                raise error or BadInput("no step was recorded, so there is no recording")
             self._writer.append({name: rows for name, rows in self._labels.items() if len(rows)})
             header = self._header("cut short" if error and self._status == "finished" else self._status)
             arrays = self._writer.finish(header)
@@ -163,21 +151,21 @@ class Recorder:
                 for copy, buffer in zip(self._shadow.buffers, self._module.buffers(), strict=True):
                     copy.copy_(buffer)
 
-    def _evaluate(self, observation: Any, wants_hidden: bool, row: dict[str, Any]) -> Array:
-        """Add the hidden activations to the row, and return the observation as a vector."""
+    def _evaluate(self, observation: Any) -> dict[str, Array]:
+        """The observation as a vector, and the hidden activations there."""
         like = self._shadow.parameters[0]
         state = observation.detach().clone() if isinstance(observation, Tensor) else torch.tensor(np.array(observation))
-        if self._given is not None and state.numel() != math.prod(self._input_shape):
+        if self._steps and state.numel() != math.prod(self._input_shape):
             raise BadInput(f"the observation at step {self._steps} has shape {tuple(state.shape)}, unlike the first")
-        vector = flat([state])
-        with torch.no_grad(), torch.random.fork_rng([] if like.is_cpu else [like.device], device_type=like.device.type):
-            if self._given is None:
+        found, devices = {"observation": flat([state])}, [] if like.is_cpu else [like.device]
+        with torch.no_grad(), torch.random.fork_rng(devices, device_type=like.device.type):
+            if not self._steps:
                 self._input_shape, self._input_dtype = self._fit_input(state.to(like.device), like.dtype)
                 self._labels = self._shadow.labels()
-            if wants_hidden and len(self._labels["unit_layer"]):
+            if "hidden" in self._channels and len(self._labels["unit_layer"]):
                 self._shadow(state.to(like.device, self._input_dtype).reshape(self._input_shape))
-                row["hidden"] = self._shadow.hidden().float().cpu().numpy()
-        return vector
+                found["hidden"] = self._shadow.hidden().float().cpu().numpy()
+        return found
 
     def _fit_input(self, state: Tensor, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
         """The module may want a batch axis, and whole numbers as they are or as floats."""
@@ -191,58 +179,37 @@ class Recorder:
         raise next((error for error in errors if error.__cause__ is None), errors[1])
 
     def _flat_trace(self, trace: Any) -> Array:
-        parts = trace.values() if isinstance(trace, Mapping) else [trace] if hasattr(trace, "shape") else trace
-        if isinstance(trace, Mapping) and all(isinstance(key, Tensor) for key in trace):
-            parts = [trace.get(parameter, torch.zeros_like(parameter)) for parameter in self._parameters]
+        parts = [trace] if hasattr(trace, "shape") else trace
+        if isinstance(trace, Mapping):
+            named = dict(self._module.named_parameters())
+            if trace.keys() - {*named, *named.values()}:
+                raise BadInput("the keys of a trace must be the module's parameters, or their names")
+            parts = [trace.get(p, trace.get(name, torch.zeros_like(p))) for name, p in named.items()]
         vector = flat([torch.as_tensor(part) for part in parts])
         if len(vector) != len(self._weights):
             raise BadInput(f"the trace has {len(vector):,} entries, but the module has {len(self._weights):,} weights")
         return vector
 
     def _door_number(self, door: Any) -> int:
-        if isinstance(door, str):
-            return self._doors.setdefault(door, len(self._doors))
+        if self._doors and self._doors_named != isinstance(door, str):
+            raise BadInput("give every door by name, or every door by number")
+        self._doors_named = isinstance(door, str)
+        if self._doors_named:
+            self._doors += [door] * (door not in self._doors)
+            return self._doors.index(door)
         number: int = whole(0, 9_999).check("door", _number("door", door))
-        self._doors |= {str(missing): missing for missing in range(len(self._doors), number + 1)}
+        self._doors += map(str, range(len(self._doors), number + 1))
         return number
-
-    def _state_number(self, observation: Array) -> int:
-        """Equal observations share a row, for as many as a bounded table remembers."""
-        number = self._states.get(key := observation.tobytes(), self._state_count)
-        if number == self._state_count:
-            self._state_count += 1
-            self._rows["observations"].append(observation)
-            self._held += observation.nbytes
-            if len(self._states) * (len(key) + 200) < _REMEMBERED_BYTES:
-                self._states[key] = number
-        return number
-
-    def _snapshot(self) -> None:
-        if "weights" in self._channels:
-            self._keep({"weights": self._weights, "snapshot": self._episode})
-
-    def _keep(self, row: dict[str, Any]) -> None:
-        self._open = False  # an interruption in here leaves the datasets uneven, and then nothing is published
-        for name, entry in row.items():
-            self._rows[name].append(entry)
-            self._held += getattr(entry, "nbytes", 40)
-        if self._held > BLOCK_BYTES:
-            self._flush()
-        self._open = True
-
-    def _flush(self) -> None:
-        with np.errstate(over="ignore"):
-            self._writer.append(self._rows)
-        self._rows, self._held = defaultdict(list), 0
 
     def _header(self, status: str) -> dict[str, Any]:
+        said = {None: self._watch.objection, True: None, False: "the Recorder was told that steps share their updates"}
         details = {
             "doors": list(self._doors),
             "channels": list(self._channels),
             "every": self._every,
             "input_shape": self._input_shape,
             "input_dtype": str(self._input_dtype).removeprefix("torch."),
-            "no_step_updates": self._watch.objection(),
+            "no_step_updates": said[self._per_step_updates],
             **self._shadow.about(),
         }
         header = {"kind": "recording", "settings": self._settings, "seed": self._seed, "status": status, "command": ""}

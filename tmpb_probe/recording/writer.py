@@ -64,9 +64,9 @@ class FileWriter(Writer):
 
 
 @contextmanager
-def writing(target: Path | None, force: bool) -> Iterator[Writer]:
+def writing(target: Path | None, force: bool, rescue: bool = False) -> Iterator[Writer]:
     if target is None:
         yield Writer()
         return
-    with creating(target, force) as file, Pool() as pool:
+    with creating(target, force, rescue) as file, Pool() as pool:
         yield FileWriter(file, pool)

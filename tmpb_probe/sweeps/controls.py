@@ -27,7 +27,13 @@ _REWARD_CONTROLS = r"flat|spread|no-end|peak-at-[1-9][0-9]{0,5}"
 NAMES = (*_OVERRIDES, "small-steps", "longer", "clip-C", "flat", "spread", "no-end", "peak-at-K")
 
 
-def overridden(name: str) -> dict[str, Any]:
+def changes(name: str) -> set[str]:
+    """The settings whose given values a control does not keep."""
+    scaled = {"small-steps": {"lr", "episodes"}, "longer": {"episodes"}, "no-end": {"end_reward"}}
+    return {"peak_step"} if name.startswith("peak-at-") else scaled.get(name, set(_overridden(name)))
+
+
+def _overridden(name: str) -> dict[str, Any]:
     """The settings that a control fixes."""
     return {"clip": checked("clip", name[5:])} if name.startswith("clip-") else _OVERRIDES.get(name, {})
 
@@ -51,7 +57,7 @@ def _override(settings: Settings, name: str) -> Settings:
         raise Undefined(f"the control {name} gives each door a built-in network, so it needs --model mlp")
     if name == "one-hot" and not isinstance(settings.model, str):
         raise Undefined(f"the control {name} changes the number of inputs, which your module fixes")
-    return replace(settings, **overridden(name))
+    return replace(settings, **_overridden(name))
 
 
 @lru_cache(maxsize=1024)
@@ -64,7 +70,7 @@ def _change_rewards(task: Task, gamma: float, name: str) -> RewardTable:
 
     require(task.doors, "a task with doors")
     assert isinstance(task, RewardTable)
-    peaks = np.flatnonzero(np.abs(task.reward) == np.abs(task.reward).max())
+    peaks = task.largest_states() if task.named_peak is None else np.array([task.named_peak])
     require(len(peaks) == 1, f"a single largest |reward|, and this table has {len(peaks)}")
     door, peak = task.doors[task.state_door[peaks[0]]], task.state_t[peaks[0]]
     rewards = np.array(task.table[door])

@@ -8,7 +8,7 @@ from typing import Any
 
 from tmpb_probe.digests import code_digest, digest
 from tmpb_probe.errors import BadInput
-from tmpb_probe.jobs import identity, readable_name
+from tmpb_probe.jobs import has_user_code, identity, readable_name
 from tmpb_probe.recording.container import processor
 from tmpb_probe.settings import DECLARED, Settings, checked, command_line, option_name, refuse_idle, seed_range, whole
 from tmpb_probe.sweeps import controls
@@ -59,10 +59,18 @@ class Grid:
             refuse_idle(list(self.given), cells)
             return cells
         changed = list(map(controls.control(self.control), cells))
-        for name in self.axes.keys() & controls.overridden(self.control).keys():
+        for name in self.axes.keys() & controls.changes(self.control):
             raise BadInput(f"the control {self.control} sets {option_name(name)}, so that cannot be an axis")
         refuse_idle(list(self.given), cells + changed)
         return changed
+
+    @property
+    def _probes_built_in(self) -> bool:
+        return all(getattr(probe, "__module__", "").startswith("tmpb_probe.") for probe in self.probes.values())
+
+    @property
+    def has_user_code(self) -> bool:
+        return has_user_code(self.cells[0]) or not self._probes_built_in
 
     @cached_property
     def job(self) -> str:
@@ -99,8 +107,7 @@ class Grid:
 
     def command(self) -> str:
         """Empty if the sweep uses something that only Python can give."""
-        built_in = all(getattr(probe, "__module__", "").startswith("tmpb_probe.") for probe in self.probes.values())
-        if not (self.task.from_command and built_in and isinstance(self.cells[0].model, str)):
+        if not (self.task.from_command and self._probes_built_in and isinstance(self.cells[0].model, str)):
             return ""
         options: dict[str, Any] = {"task": self.task.name}
         for name, value in self.given.items():

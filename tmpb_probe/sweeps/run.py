@@ -55,7 +55,8 @@ def run_grid(
     grid: Grid, out: Path | None, force: bool, jobs: Any, scheduler: str | None, executor: Executor | None = None
 ) -> Sweep:
     shards = plan(grid)
-    if out and already_done(out, "sweep", grid.job, force):
+    job = "" if out is None or grid.has_user_code else grid.job
+    if out and already_done(out, "sweep", job, force):
         note(f"{out} holds this sweep already.")
         SavedShards(out, grid.job).clear()
         return load_sweep(out)
@@ -64,11 +65,11 @@ def run_grid(
         result = gather(grid, shards, pool, progress, saved)
     if not (out and saved):
         return result
-    result.header["details"]["job"] = grid.job
+    result.header["details"]["job"] = job
     try:
         result.save(out, force)
     except AlreadyExists:
-        already_done(out, "sweep", grid.job, force)  # a second writer of this very sweep does no harm
+        already_done(out, "sweep", job, force)  # a second writer of this very sweep does no harm
     saved.clear()
     return replace(result, path=out)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tmpb_probe.errors import BadInput, import_extra
+from tmpb_probe.progress import note
 from tmpb_probe.tasks.base import Task
 from tmpb_probe.tasks.doors import RewardTable, two_door
 from tmpb_probe.tasks.random_walk import RandomWalk
@@ -23,6 +24,8 @@ def resolve(task: Any, policy: Any = None) -> Task:
         raise BadInput("policy has no effect here: it applies only to Gymnasium tasks")
     if isinstance(task, Task):
         return task
+    if hasattr(task, "columns"):  # a DataFrame, whose shorter doors end in NaN
+        task = {door: list(column.loc[: column.last_valid_index()]) for door, column in task.items()}
     if isinstance(task, Mapping):
         return RewardTable("table", task)
     if not isinstance(task, str | os.PathLike):
@@ -33,4 +36,7 @@ def resolve(task: Any, policy: Any = None) -> Task:
         return RandomWalk()
     if not Path(task).is_file():
         raise BadInput(f"--task must be two-door, random-walk, gym:ID or a reward table; there is no file '{task}'")
-    return RewardTable(os.fspath(task), read_table(Path(task)), from_command=True)
+    table = read_table(Path(task))
+    doors = ", ".join(f"{door!r} ({len(rewards)} steps)" for door, rewards in list(table.items())[:10])
+    note(f"{task} has the doors {doors}{', …' * (len(table) > 10)}.")
+    return RewardTable(os.fspath(task), table, from_command=True)

@@ -38,6 +38,7 @@ class Walk(NamedTuple):
 class Task(ABC):
     name: str
     from_command: bool = True  # whether `--task NAME` rebuilds it
+    user_code: bool = False
     defaults: Mapping[str, Any] = {}
     doors: tuple[str, ...] = ()
     listed: bool = True  # whether `observations` holds every state

@@ -1,6 +1,6 @@
 """Tasks in which each episode picks a door uniformly and walks its rewards: Two-Door and users' tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +17,8 @@ MAX_STATES = 100_000
 
 class RewardTable(Task):
     """States are numbered door by door, step by step."""
+
+    named_peak: int | None = None  # the state that Two-Door's settings call the peak
 
     def __init__(self, name: str, table: Mapping[Any, Any], from_command: bool = False) -> None:
         self.name, self.from_command = name, from_command
@@ -53,6 +55,9 @@ class RewardTable(Task):
             order = (uniforms(seeds, "episodes", span.start, span.stop) * len(self.doors)).astype(np.int64)
             yield Episodes(order, self.path_start, state, next_state, self.reward, np.empty((0, 0)))
 
+    def largest_states(self) -> Array:
+        return np.flatnonzero(np.abs(self.reward) == np.abs(self.reward).max())
+
     def contents(self) -> Any:
         return list(self.table.items())
 
@@ -75,7 +80,7 @@ def _checked(table: Mapping[Any, Any]) -> dict[str, tuple[float, ...]]:
     if not table or len({str(door) for door in table}) < len(table):
         raise BadInput("a reward table needs at least one door, and a different name for each")
     for door, rewards in table.items():
-        if isinstance(rewards, str | Mapping) or not hasattr(rewards, "__len__") or not len(rewards):
+        if isinstance(rewards, str | Mapping | Set) or not hasattr(rewards, "__len__") or not len(rewards):
             raise BadInput(f"door {door!r} needs a list of one reward or more, not {rewards!r}")
     if (states := sum(map(len, table.values()))) > MAX_STATES:
         raise BadInput(f"the reward table has {states:,} rewards; the limit is {MAX_STATES:,}")
@@ -91,4 +96,6 @@ def two_door(peak_step: int = 3, peak_reward: float = 10.0, end_reward: float = 
     peak = [0.0] * 10
     peak[peak_step - 1] += peak_reward
     peak[-1] += end_reward
-    return RewardTable("two-door", {"steady": [2.0] * 10, "peak": peak}, from_command=True)
+    table = RewardTable("two-door", {"steady": [2.0] * 10, "peak": peak}, from_command=True)
+    table.named_peak = 10 + peak_step - 1
+    return table

@@ -3,8 +3,8 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.digests import code_digest
+from tmpb_probe.digests import code_digest, source_digest
 from tmpb_probe.errors import BadInput
 from tmpb_probe.seeds import stream
 from tmpb_probe.settings import MAX_REWARD
@@ -47,15 +47,20 @@ class GymTask(Task):
             self.observation_shape = self.space.shape
         self.policy = policy if policy is None or callable(policy) else self._checked_table(policy)
         env = [source, gymnasium.__version__] if isinstance(source, str) else code_digest(source)
-        self._contents = [env, None if policy is None else code_digest(self.policy)]
+        self._contents = [env, source_digest(self.env.unwrapped), None if policy is None else code_digest(self.policy)]
+        self.user_code = not (self.from_command and _is_gymnasiums(type(self.env.unwrapped)))
 
     @cached_property
-    def typical_steps(self) -> float:  # type: ignore[override]
-        lengths: list[int] = []
+    def _sample(self) -> list[Walk]:
+        sample: list[Walk] = []
         walks = self._walks(0)
-        while len(lengths) < 20 and sum(lengths) < 20_000:
-            lengths.append(len(next(walks).reward))
-        return float(np.mean(lengths))
+        while len(sample) < 20 and sum(len(walk.reward) for walk in sample) < 20_000:
+            sample.append(next(walks))
+        return sample
+
+    @property
+    def typical_steps(self) -> float:  # type: ignore[override]
+        return float(np.mean([len(walk.reward) for walk in self._sample]))
 
     def observations(self, encoding: str) -> Array:
         if not self.listed:
@@ -67,7 +72,7 @@ class GymTask(Task):
     def true_values(self, gamma: float) -> Array:
         """Solve V = r + γPV over the states that the policy can reach. Time limits play no part."""
         values = np.full(self.state_count, np.nan)
-        if not self._table_holds():
+        if not self._table_holds:
             return values
         env: Any = self.env.unwrapped
         actions = len(env.P[0])
@@ -91,19 +96,30 @@ class GymTask(Task):
     def contents(self) -> Any:
         return self._contents
 
+    @cached_property
     def _table_holds(self) -> bool:
-        env = self.env
+        env: Any = self.env
         while type(env) in _HARMLESS:
             env = env.env
         plain = self.listed and isinstance(self.space, spaces.Discrete) and not self.space.start
-        # Taxi's fickle passenger changes destination outside the table.
-        published = env is env.unwrapped and hasattr(env, "P") and not getattr(env, "fickle_passenger", False)
-        return plain and published and not callable(self.policy)
+        if not (plain and env is env.unwrapped and hasattr(env, "P")) or callable(self.policy):
+            return False
+        # A subclass with its own `step` inherits a table that may not describe it; so does Taxi's fickle passenger.
+        inherited = any(_is_gymnasiums(base) for base in type(env).__mro__) and not _is_gymnasiums(type(env).step)
+        if inherited or getattr(env, "fickle_passenger", False):
+            return False
+        met = {step for w in self._sample for step in zip(w.visited[:-1], w.visited[1:], w.reward, strict=True)}
+        return all(
+            any(tuple(row[1:3]) == (to, paid) for a in range(len(env.P[0])) for row in env.P[at][a])
+            for at, to, paid in met
+        )
 
     def _checked_table(self, policy: Any) -> Array:
         actions = self.env.action_space
         if not (self.listed and isinstance(actions, spaces.Discrete)):
             raise BadInput("a policy table needs discrete observations and actions; pass a function instead")
+        if isinstance(policy, Mapping | str):
+            raise BadInput("policy must be a function, or a state × action table of probabilities")
         table = np.asarray(policy, float)
         if table.shape != (self.state_count, actions.n) or (table < 0).any() or not np.allclose(table.sum(1), 1):
             raise BadInput(f"a policy table must be {self.state_count} × {actions.n}, with probabilities in each row")
@@ -126,8 +142,7 @@ class GymTask(Task):
     def _actor(self, actions: Any, rng: np.random.Generator) -> Callable[[Any], Any]:
         policy = self.policy
         if callable(policy):
-            required = [p for p in inspect.signature(policy).parameters.values() if p.default is p.empty]
-            return (lambda observation: policy(observation, rng)) if len(required) == 2 else policy
+            return partial(_act, policy, (rng,) if _takes_rng(policy) else (), actions)
         if not isinstance(actions, spaces.Discrete):
             actions.seed(int(rng.integers(2**31)))
             return lambda observation: actions.sample()
@@ -155,6 +170,24 @@ class GymTask(Task):
                 raise BadInput(f"{self.name} gave an observation that is NaN or infinite")
             yield walk
             observation = env.reset()[0]
+
+
+def _is_gymnasiums(thing: Any) -> bool:
+    return bool(thing.__module__.startswith("gymnasium.envs."))
+
+
+def _takes_rng(policy: Callable[..., Any]) -> bool:
+    plain = [p for p in inspect.signature(policy).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return len(plain) > 1 and (plain[1].default is plain[1].empty or plain[1].name == "rng")
+
+
+def _act(policy: Callable[..., Any], extra: tuple[Any, ...], actions: Any, observation: Any) -> Any:
+    action = policy(observation, *extra)
+    if not isinstance(actions, spaces.Discrete):
+        return action
+    if not actions.start <= int(action) < actions.start + actions.n:
+        raise BadInput(f"the policy chose {action!r}, which is outside {actions}")
+    return int(action)
 
 
 def _make(name: str) -> Any:

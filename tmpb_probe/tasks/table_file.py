@@ -12,6 +12,8 @@ from tmpb_probe.settings import REWARD
 
 MAX_BYTES = 10_000_000
 _INDEX_NAMES = ("step", "t", "time")
+_INDEX_LIKE = re.compile(r"step|time|index|idx|unnamed|trial|row|^#|^no?\.?$", re.I)
+_DASHES = str.maketrans("−–", "--")
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -45,7 +47,8 @@ def parse_table(text: str) -> dict[str, list[float]]:
     columns = [i for i, name in enumerate(header.cells) if name or any(row.cells[i] for row in cells)]
     decimal = _decimal_mark(cells, separator)
     first = header.cells[columns[0]].lower()
-    if first in _INDEX_NAMES or not first:
+    counts = [row.cells[columns[0]] for row in cells] in ([str(k + t) for t in range(len(cells))] for k in (0, 1))
+    if first in _INDEX_NAMES or not first or (counts and len(columns) > 1 and _INDEX_LIKE.search(first)):
         _check_index(cells, columns.pop(0), decimal)
     else:
         _refuse_gaps(cells, len(columns))
@@ -77,12 +80,12 @@ def _rows(text: str, separator: str) -> list[_Row]:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.replace("−", "-")))
+    return bool(_NUMBER.fullmatch(cell.translate(_DASHES)))
 
 
 def _separator(text: str) -> str:
     """The first separator found on a line of numbers; a comma comes late, since it may be a decimal mark."""
-    lines = [line for line in text.splitlines() if re.fullmatch(r"""[-−+0-9.,;|eE"\s]*""", line)]
+    lines = [line for line in text.splitlines() if re.fullmatch(r"""[-−–+0-9.,;|eE"\s]*""", line)]
     numbers = "".join(line if ";" not in line and "," not in line else line.strip() for line in lines)
     return next((mark for mark in "\t;|," if mark in numbers), None) or max(",\t;", key=text.count)
 
@@ -104,8 +107,9 @@ def _header_and_body(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
 
 
 def _may_be_rewards(row: _Row, above: _Row) -> bool:
-    numeric = any(re.match(r"[-−+.]?[0-9]\S*$|(nan|inf|n/a|na|null|none|#.*|[-?])$", c, re.I) for c in row.cells)
-    return numeric and len(above.cells) >= len(row.cells)
+    # No letters, a word for a missing number, or units under the real header.
+    odd = any(re.fullmatch(r"[\W\d]+|[\W\d]*\d\S*|nan|inf|n/a|na|null|none|#.*", cell, re.I) for cell in row.cells)
+    return (odd or above.cells[0].lower() in _INDEX_NAMES) and len(above.cells) >= len(row.cells)
 
 
 def _decimal_mark(rows: list[_Row], separator: str) -> str:
@@ -113,7 +117,7 @@ def _decimal_mark(rows: list[_Row], separator: str) -> str:
     marked = [
         (row.line, i, c) for row in rows for i, c in enumerate(row.cells) if _is_number(c) and re.search("[.,]", c)
     ]
-    clear = [cell for _, _, cell in marked if not _GROUPED.fullmatch(cell.replace("−", "-"))]
+    clear = [cell for _, _, cell in marked if not _GROUPED.fullmatch(cell.translate(_DASHES))]
     if clear:
         return "," if "," in clear[0] else "."
     for line, column, cell in marked:
@@ -131,7 +135,7 @@ def _value(row: _Row, column: int, decimal: str) -> float:
         raise BadInput(f"{where}: {cell!r} is not a number")
     if set(cell) & (set(".,") - {decimal}):
         raise BadInput(f"{where}: {cell!r} does not use the decimal mark {decimal!r} of the other numbers")
-    value: float = REWARD.check(f"{where}: a reward", cell.replace("−", "-").replace(",", "."))
+    value: float = REWARD.check(f"{where}: a reward", cell.translate(_DASHES).replace(",", "."))
     return value
 
 
