@@ -91,6 +91,35 @@ def test_a_step_over_several_transitions_gives_no_per_step_number(every, batch, 
     assert probes.shocks(recorder.recording).metrics["peak_abs_td_error"] == 1
 
 
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_module_on_any_device_trains_alike_and_can_be_probed(device, dtype):
+    def train(recorded):
+        torch.manual_seed(0)
+        net = Noisy().to(device, dtype)
+        net.last.register_forward_hook(lambda part, inputs, output: output + 1e-3 * torch.randn_like(output))
+        optimizer, history = torch.optim.Adam(net.parameters(), 0.01), []
+        with tp.Recorder(net, "a.h5", gamma=0.9) if recorded else nullcontext() as recorder:
+            for step, state in enumerate(torch.randn(40, 4, device=device, dtype=dtype)):
+                history.append(nn.utils.parameters_to_vector(net.parameters()).detach().cpu().double().numpy())
+                delta = (reward := 5.0 * (step % 8 == 1)) - net(state)
+                optimizer.zero_grad()
+                delta.square().backward()
+                optimizer.step()
+                if recorder:
+                    trace = [p.grad for p in net.parameters()]
+                    recorder.step(state, reward=reward, td_error=delta, terminated=step % 4 == 3, trace=trace)
+        return net, np.array(history), torch.rand(4, device=device)
+
+    (_, plain, plain_random), (net, history, random) = train(False), train(True)
+    assert np.array_equal(history, plain) and torch.equal(random, plain_random)
+    run = tp.load("a.h5")
+    np.testing.assert_array_equal(run["update"][:-1], np.diff(history, axis=0).astype(np.float32))
+    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(run["update_norm"][1::8].mean())
+    assert probes.overlap(run, model=net).metrics["shared_units"] > 0
+    assert next(net.parameters()).device.type == device
+
+
 def test_a_step_with_no_error_is_not_mistaken_for_batching():
     assert probes.shocks(planted([[(0, 0), (9, 2), (0, 0)]])).metrics["peak_mean"] == 2
 

@@ -35,9 +35,7 @@ class Shadow:
         self.parameters, self.buffers = list(self.module.parameters()), list(self.module.buffers())
         self.weight_count = sum(parameter.numel() for parameter in self.parameters)
         self.silenced: Tensor | None = None  # a mask of hidden units to set to 0, in calls on one state
-        self.taps: list[
-            tuple[nn.Module, Tensor]
-        ] = []  # the latest call's hidden activations, and where they were taken
+        self.taps: list[tuple[nn.Module, Tensor]] = []  # the latest call's hidden activations, by where taken
         self._first: tuple[nn.Module, Tensor] | None = None  # the first Linear called, and its input
         for name, part in self.module.named_modules():
             if self.hidden_names is None and isinstance(part, nn.Linear):
@@ -60,7 +58,8 @@ class Shadow:
         self.taps, self._first = [], None
         if parameters is None:
             return self.module(inputs)
-        return torch.func.functional_call(self.module, parameters, inputs)
+        buffers = {name: buffer.clone() for name, buffer in self.module.named_buffers()}  # a call may update them
+        return torch.func.functional_call(self.module, parameters | buffers, inputs)
 
     def hidden(self) -> Tensor:
         layers = [tensor.reshape(-1) for _, tensor in self.taps]
