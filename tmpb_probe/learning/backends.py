@@ -1,5 +1,6 @@
 """What the trainer needs to know of a model, and that knowledge for the built-in ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Protocol
@@ -14,6 +15,8 @@ from tmpb_probe.learning.loop import loop
 from tmpb_probe.learning.models import Inputs, Linear, Network, Sizes
 from tmpb_probe.learning.vectors import aligned_zeros
 from tmpb_probe.settings import Settings
+
+_WIDEST_PACK = 64
 
 
 class Backend(Protocol):
@@ -58,10 +61,9 @@ class BuiltIn:
         binary = listed and bool(((self.observations == 1).sum(1) == active).all())
         widths = tuple(map(padded, architecture.hidden))
         self._bias_input = architecture.bias and not widths
-        copies, copy_size = architecture.copies, self.length // architecture.copies
-        self._sizes = Sizes(
-            architecture.inputs, active + self._bias_input, binary, widths or (0,), sum(widths), copies, copy_size
-        )
+        layers = widths or (0,), sum(widths), math.gcd(_WIDEST_PACK, *widths)
+        copies = architecture.copies, self.length // architecture.copies
+        self._sizes = Sizes(architecture.inputs, active + self._bias_input, binary, *layers, *copies)
         self._inputs = self._sparse(self.observations)
 
     def first_weights(self, seeds: Sequence[int]) -> Array:

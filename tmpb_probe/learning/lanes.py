@@ -1,4 +1,4 @@
-"""Eight numbers at a time: the one place with vector tricks.
+"""Numbers a pack at a time: the one place with vector tricks.
 
 `for i in lanes(x): y[i] += a * x[i]` compiles to vector instructions, which numba does not find by itself in
 loops this short. Uncompiled, `i` is the whole array and numpy does the same. Compiled code needs contiguous
@@ -25,27 +25,39 @@ from tmpb_probe.learning.jit import signed_like
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INT, _INT32 = ir.IntType(64), ir.IntType(32)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_ZEROS = ir.Constant(_VECTOR, [0.0] * LANES)
 
 
-def _new_type(name: str, stored_as: Any, base: Any = types.Type, *arguments: Any) -> Any:
-    """A numba type, importable from here so that the compile cache can pickle it."""
-    kind = globals()[name] = type(name, (base,), {"__module__": __name__})
-    register_model(kind)(lambda manager, instance: models.PrimitiveModel(manager, instance, stored_as))
-    return kind(name, *arguments)
+def _vector(width: int) -> Any:
+    return ir.VectorType(ir.DoubleType(), width)
 
 
-_PACK = _new_type("_Pack", _VECTOR)
-_PLACE = _new_type("_Place", _INT)
-_PLACES = _new_type("_Places", ir.ArrayType(_INT, 2).as_pointer(), types.SimpleIteratorType, _PLACE)
+class _Pack(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"pack({width})")
 
 
-def _compiles_to(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give a numpy function a compiled meaning: `emit(context, builder, signature, arguments)`."""
+class _Place(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"place({width})")
+
+
+class _Places(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        super().__init__(f"places({width})", _Place(width))
+
+
+register_model(_Pack)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.width)))
+register_model(_Place)(lambda manager, kind: models.PrimitiveModel(manager, kind, _INT))
+register_model(_Places)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.ArrayType(_INT, 2).as_pointer()))
+
+
+def _compiles_to(result: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give a numpy function a compiled meaning: `result(*types)` and `emit(context, builder, signature, arguments)`."""
 
     def register(function: Function) -> Function:
-        typer = signed_like(function, lambda *kinds: kinds[0] if result == "first" else result)
+        typer = signed_like(function, lambda *kinds: result(*kinds))
         type_callable(function)(lambda context: typer)
         lower_builtin(function, types.VarArg(types.Any))(emit)
         return function
@@ -53,21 +65,35 @@ def _compiles_to(result: Any, emit: Callable[..., Any]) -> Callable[[Function], 
     return register
 
 
+def _like_first(first: Any, *_: Any) -> Any:
+    return first
+
+
+def _width(sizes: Any) -> int:
+    return LANES if sizes is None else int(sizes.values.lanes)
+
+
+def _zeros_like(vector: Any) -> Any:
+    return ir.Constant(vector.type, None)
+
+
 def _shuffle(builder: Any, vector: Any, picks: Iterable[int]) -> Any:
     mask = list(picks)
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, len(mask)), mask))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _PACK:
+def _spread(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+    if isinstance(kind, _Pack):
         return value
     scalar = context.cast(builder, value, kind, types.float64)
-    return _shuffle(builder, builder.insert_element(_ZEROS, scalar, _INT32(0)), [0] * LANES)
+    return _shuffle(builder, builder.insert_element(ir.Constant(_vector(1), None), scalar, _INT32(0)), [0] * width)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]], inbounds=True), _VECTOR.as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [arguments[1]], inbounds=True), _vector(signature.args[1].width).as_pointer()
+    )
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -75,29 +101,30 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    value = _spread(context, builder, arguments[2], signature.args[2])
+    value = _spread(context, builder, arguments[2], signature.args[2], signature.args[1].width)
     builder.store(value, _address(context, builder, signature, arguments), align=8)
     return context.get_dummy_value()
 
 
 def _arithmetic(instruction: str, *operations: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = [_spread(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+        width = signature.return_type.width
+        operands = [_spread(context, builder, *pair, width) for pair in zip(arguments, signature.args, strict=True)]
         return getattr(builder, instruction)(*operands)
 
     for operation in operations:
-        type_callable(operation)(lambda context: lambda a, b: _PACK if _PACK in (a, b) else None)
-        for kinds in ((_PACK, _PACK), (_PACK, types.Number), (types.Number, _PACK)):
+        type_callable(operation)(lambda context: lambda a, b: next((k for k in (a, b) if isinstance(k, _Pack)), None))
+        for kinds in ((_Pack, _Pack), (_Pack, types.Number), (types.Number, _Pack)):
             lower_builtin(operation, *kinds)(emit)
 
 
 _arithmetic("fadd", operator.add, operator.iadd)
 _arithmetic("fmul", operator.mul, operator.imul)
 _arithmetic("fdiv", operator.truediv)
-type_callable(operator.getitem)(lambda context: lambda array, place: _PACK if place == _PLACE else None)
-type_callable(operator.setitem)(lambda context: lambda array, place, value: types.none if place == _PLACE else None)
-lower_builtin(operator.getitem, types.Array, _PLACE)(_load)
-lower_builtin(operator.setitem, types.Array, _PLACE, types.Any)(_store)
+type_callable(operator.getitem)(lambda context: lambda array, j: _Pack(j.width) if isinstance(j, _Place) else None)
+type_callable(operator.setitem)(lambda context: lambda array, j, value: types.none if isinstance(j, _Place) else None)
+lower_builtin(operator.getitem, types.Array, _Place)(_load)
+lower_builtin(operator.setitem, types.Array, _Place, types.Any)(_store)
 
 
 def _next_place(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
@@ -105,10 +132,10 @@ def _next_place(context: Any, builder: Any, signature: Any, arguments: Any, resu
     place = builder.load(cursor)
     result.set_valid(builder.icmp_signed("<", place, builder.load(stop)))
     result.yield_(place)
-    builder.store(builder.add(place, _INT(LANES), flags=["nsw"]), cursor)
+    builder.store(builder.add(place, _INT(signature.args[0].yield_type.width), flags=["nsw"]), cursor)
 
 
-lower_builtin("iternext", _PLACES)(iternext_impl(RefType.UNTRACKED)(_next_place))
+lower_builtin("iternext", _Places)(iternext_impl(RefType.UNTRACKED)(_next_place))
 
 
 def _emit_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -116,8 +143,9 @@ def _emit_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [_INT(0), length]))
 
 
-@_compiles_to(_PLACES, _emit_lanes)
-def lanes(vector: Array) -> Iterable[slice]:
+@_compiles_to(lambda vector, sizes=None: _Places(_width(sizes)), _emit_lanes)
+def lanes(vector: Array, sizes: Any = None) -> Iterable[slice]:
+    """`LANES` places at a time, or else `sizes.lanes`, a compiled-in constant that must divide the length."""
     return (slice(None),)
 
 
@@ -129,14 +157,18 @@ def _emit_span(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     return view._getvalue()
 
 
-@_compiles_to("first", _emit_span)
+@_compiles_to(_like_first, _emit_span)
 def span(vector: Array, start: int, length: int) -> Array:
     """A view with no bounds check, so that a constant length stays constant."""
     return vector[start : start + length]
 
 
-@_compiles_to(_PACK, lambda context, builder, signature, arguments: _ZEROS)
-def zeros() -> Any:
+def _emit_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.get_constant_null(signature.return_type)
+
+
+@_compiles_to(lambda sizes=None: _Pack(_width(sizes)), _emit_zeros)
+def zeros(sizes: Any = None) -> Any:
     return 0.0
 
 
@@ -147,45 +179,50 @@ def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     return builder.extract_element(total, _INT32(0))
 
 
-@_compiles_to(types.float64, _emit_sum)
+@_compiles_to(lambda pack: types.float64, _emit_sum)
 def lane_sum(pack: Any) -> float:
     return float(pack.sum())
 
 
 def _emit_root(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), arguments)
+    kind = ir.FunctionType(vector := arguments[0].type, [vector])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{vector.count}f64"), arguments
+    )
 
 
-@_compiles_to(_PACK, _emit_root)
+@_compiles_to(_like_first, _emit_root)
 def root(pack: Any) -> Any:
     return np.sqrt(pack)
 
 
 def _emit_nonzero(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    flags = builder.bitcast(builder.fcmp_unordered("!=", arguments[0], _ZEROS), ir.IntType(LANES))
+    (pack,) = arguments
+    flags = builder.bitcast(builder.fcmp_unordered("!=", pack, _zeros_like(pack)), ir.IntType(pack.type.count))
     return builder.icmp_unsigned("!=", flags, flags.type(0))
 
 
-@_compiles_to(types.boolean, _emit_nonzero)
+@_compiles_to(lambda pack: types.boolean, _emit_nonzero)
 def any_nonzero(pack: Any) -> bool:
     return bool(pack.any())
 
 
 def _emit_relu(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", _ZEROS, arguments[0]), _ZEROS, arguments[0])
+    zero = _zeros_like(arguments[0])
+    return builder.select(builder.fcmp_ordered(">", zero, arguments[0]), zero, arguments[0])
 
 
-@_compiles_to(_PACK, _emit_relu)
+@_compiles_to(_like_first, _emit_relu)
 def relu(pack: Any) -> Any:
     return np.maximum(pack, 0)
 
 
 def _emit_where_active(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", arguments[0], _ZEROS), arguments[1], _ZEROS)
+    zero = _zeros_like(arguments[0])
+    return builder.select(builder.fcmp_ordered(">", arguments[0], zero), arguments[1], zero)
 
 
-@_compiles_to(_PACK, _emit_where_active)
+@_compiles_to(_like_first, _emit_where_active)
 def where_active(activation: Any, pack: Any) -> Any:
     return np.where(activation > 0, pack, 0)
 
@@ -205,7 +242,7 @@ def _emit_float_mode(context: Any, builder: Any, signature: Any, arguments: Any)
 FLUSH_SUBNORMALS = 0x9FC0  # x86's MXCSR: the usual masks and rounding, with flush-to-zero and denormals-are-zero
 
 
-@_compiles_to(types.int64, _emit_float_mode)
+@_compiles_to(lambda mode: types.int64, _emit_float_mode)
 def swap_float_mode(mode: int) -> int:
     """Set the thread's floating-point mode and return the old one. Compiled x86 code only: it is slow on subnormals."""
     return 0

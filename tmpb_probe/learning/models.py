@@ -24,6 +24,7 @@ class Sizes(Constants):
     binary: bool  # whether every state sets exactly `active` inputs, all to 1
     widths: tuple[int, ...]  # padded
     units: int  # their sum
+    lanes: int  # divides every width; a wide pack keeps a layer's sums in registers
     copies: int
     copy_size: int
 
@@ -91,7 +92,7 @@ class Network(NamedTuple):
         sizes = self.sizes
         start, unit, width = self.copy_of(state) * sizes.copy_size, slot * sizes.units, sizes.widths[0]
         hidden = span(self.activations, unit, width)
-        for j in lanes(hidden):
+        for j in lanes(hidden, sizes):
             total = span(weights, start + sizes.inputs * width, width)[j]
             for k in range(sizes.active):
                 position, amount = self.inputs.entry(sizes, state, k)
@@ -102,15 +103,15 @@ class Network(NamedTuple):
         for layer in range(1, len(sizes.widths)):
             below, unit, width = hidden, unit + width, sizes.widths[layer]
             hidden, firing = span(self.activations, unit, width), span(self.firing, 0, self.list_firing(below))
-            for j in lanes(hidden):
+            for j in lanes(hidden, sizes):
                 total = span(weights, start + len(below) * width, width)[j]
                 for n in range(len(firing)):
                     total += below[firing[n]] * span(weights, start + firing[n] * width, width)[j]
                 hidden[j] = relu(total)
             start += (len(below) + 1) * width
 
-        total = zeros()
-        for j in lanes(hidden):
+        total = zeros(sizes)
+        for j in lanes(hidden, sizes):
             total += hidden[j] * span(weights, start, width)[j]
         value: float = lane_sum(total) + span(weights, start + width, 1)[0]
         return value
@@ -126,7 +127,7 @@ class Network(NamedTuple):
             span(weights, start, width),
         )
         span(into, start + width, 1)[0] += factor
-        for j in lanes(hidden):
+        for j in lanes(hidden, sizes):
             span(into, start, width)[j] += factor * hidden[j]
             if deep:
                 slope[j] = where_active(hidden[j], factor * last[j])
@@ -139,15 +140,15 @@ class Network(NamedTuple):
             clear(slope)
             firing = span(self.firing, 0, self.list_firing(hidden))
             for n in range(len(firing)):
-                row, total, activation = start + firing[n] * len(above), zeros(), hidden[firing[n]]
-                for j in lanes(above):
+                row, total, activation = start + firing[n] * len(above), zeros(sizes), hidden[firing[n]]
+                for j in lanes(above, sizes):
                     pull = above[j]
                     total += pull * span(weights, row, len(above))[j]
                     span(into, row, len(above))[j] += activation * pull
                 slope[firing[n]] = lane_sum(total)
 
         start -= (sizes.inputs + 1) * width
-        for j in lanes(slope):
+        for j in lanes(slope, sizes):
             pull = slope[j] if deep else where_active(hidden[j], factor * last[j])
             span(into, start + sizes.inputs * width, width)[j] += pull
             for k in range(sizes.active):

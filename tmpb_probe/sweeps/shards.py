@@ -68,7 +68,7 @@ def plan(grid: Grid) -> list[Shard]:
     for key, group in groups.items():
         most_runs = max(1, _SHARD_BYTES // (32 * key[2] + 8 * (2 + grid.checkpoints) * key[0].state_count))
         # Enough cells to spread the cost of the draws, and enough seeds to spread that of each call.
-        cells = min(len(group), most_runs, max(1, int(20 * draws[key] / seconds[key])))
+        cells = min(len(group), most_runs, max(1, int(80 * draws[key] / seconds[key])))
         per_seed = draws[key] + cells * seconds[key]
         seeds = max(1, min(most_runs // cells, int(target / per_seed)))
         for part in _even_parts(len(group), cells):
