@@ -4,15 +4,16 @@ import functools
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tmpb_probe.digests import is_built_in
 from tmpb_probe.errors import BadInput, Undefined
-from tmpb_probe.parallel import ordered_map
+from tmpb_probe.parallel import cores, ordered_map
 from tmpb_probe.probes import statistics
 from tmpb_probe.probes.result import Comparison, Result
 from tmpb_probe.probes.table import Table
@@ -21,6 +22,7 @@ from tmpb_probe.recording.reader import Recording, Recordings, files_in, load_fi
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS
 
 _MOST_ROWS_WITH_INTERVALS = 2000
+_FILES_A_PROCESS = 32  # about what pays for starting one
 
 
 def probe(
@@ -42,49 +44,50 @@ def probe(
         if not isinstance(result, Result):
             found, result = result, Result()
             result.put(found if isinstance(found, Mapping) else {"value": found})
-        result.name, result.settings = function.__name__, run.settings
-        file = str(run.path) if run.path else None
-        result.runs = [{"seed": run.seed, "file": file, "status": run.status, "metrics": result.metrics}]
-        return result
+        return _signed(result, function.__name__, run)
 
     @functools.wraps(function)
     def many_runs(*recordings: Any, **options: Any) -> Any:
-        def measure(source: Recording | Callable[[], Recording]) -> tuple[dict[str, Any], Result]:
-            run = source if isinstance(source, Recording) else source()
-            try:
-                return _identity(run), one_run(run, **options)
-            except Undefined as reason:
-                # A run that diverged may lack the window; it still counts.
-                if run.status != "diverged":
-                    raise
-                blank: Any = [
-                    {"seed": run.seed, "file": run.path and str(run.path), "status": run.status, "metrics": {}}
-                ]
-                return _identity(run), Result(
-                    function.__name__, settings=run.settings, runs=blank, notes=[f"{reason}."]
-                )
-            finally:
-                progress.advance(1)
-
         sources = _sources(recordings)
-        with Progress(function.__name__, len(sources)) as progress:
-            return _combine(ordered_map(measure, sources), describe)
+        # Opening and probing a small file is mostly Python, which threads cannot share.
+        plain_files = all(isinstance(source, Path) for source in sources) and options.get("model") is None
+        count = min(cores(), len(sources) // _FILES_A_PROCESS) if plain_files and is_built_in(function) else 0
+        measured = ordered_map(functools.partial(_measure, many_runs, options), sources, count)
+        with Progress(function.__name__, len(sources)) as progress, closing(measured):
+            return _combine(progress.counting(measured), describe)
 
     vars(many_runs).update(channels=tuple(channels), metrics_of=one_run)
     return many_runs
 
 
+def _measure(probe: Any, options: dict[str, Any], source: Any) -> tuple[dict[str, Any], Result]:
+    run = load_file(source) if isinstance(source, Path) else source() if callable(source) else source
+    try:
+        return _identity(run), probe.metrics_of(run, **options)
+    except Undefined as reason:
+        if run.status != "diverged":  # a run that diverged may lack the window; it still counts
+            raise
+        return _identity(run), _signed(Result(notes=[f"{reason}."]), probe.__name__, run)
+
+
+def _signed(result: Result, name: str, run: Recording) -> Result:
+    result.name, result.settings, file = name, run.settings, str(run.path) if run.path else None
+    result.runs = [{"seed": run.seed, "file": file, "status": run.status, "metrics": result.metrics}]
+    return result
+
+
 def _sources(given: Iterable[Any], top: bool = True) -> list[Any]:
-    """Recordings, and functions that load or make one."""
+    """Recordings, their files, and functions that load or make one."""
     sources: list[Any] = []
     for item in given:
         if isinstance(item, Recording) or callable(item):
             sources.append(item)
         elif isinstance(item, Recordings):
-            sources += [functools.partial(load_file, path, item.model) for path in item.paths]
+            sources += [
+                path if item.model is None else functools.partial(load_file, path, item.model) for path in item.paths
+            ]
         elif isinstance(item, str | os.PathLike):
-            paths = files_in(Path(item)) if Path(item).is_dir() else [Path(item)]
-            sources += [functools.partial(load_file, path) for path in paths]
+            sources += files_in(Path(item)) if Path(item).is_dir() else [Path(item)]
         elif isinstance(item, Iterable):
             sources += _sources(item, top=False)
         else:

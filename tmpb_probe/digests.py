@@ -13,6 +13,10 @@ def digest(data: Any) -> str:
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
 
 
+def is_built_in(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("tmpb_probe.")
+
+
 def source_digest(thing: Any) -> str:
     """A hash of the file that defines a function, or an object's class; empty if there is none."""
     with suppress(TypeError, OSError):

@@ -3,7 +3,10 @@
 import sys
 import threading
 import time
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
 
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 5.0
@@ -33,6 +36,11 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self._bar:
             self._bar.stop()
+
+    def counting(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self.advance(1)
+            yield item
 
     def advance(self, amount: float) -> None:
         with self._lock:

@@ -4,9 +4,13 @@ The chunks are ordinary gzip with a Fletcher-32 checksum, so any HDF5 reader ope
 """
 
 import math
+import weakref
 import zlib
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from functools import cached_property, lru_cache
+from typing import Any
 
 import h5py
 import numpy as np
@@ -93,29 +97,35 @@ class ChunkReader:
     """Row slices of one dataset. zlib's own checksum guards each chunk."""
 
     def __init__(self, file: CheckedFile, name: str) -> None:
-        self._file, self._dataset = file, file.datasets[name]
-        self.shape: tuple[int, ...] = self._dataset.shape
-        self.dtype: np.dtype[np.generic] = self._dataset.dtype
+        self._file, self.stored = file, file.datasets[name]
+        self.shape, self.dtype = self.stored.shape, self.stored.dtype
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        """0 if another program has stored the dataset in its own way."""
+        plist = self.stored.plist
+        ours = [plist.get_filter(k)[0] for k in range(plist.get_nfilters())] == _FILTERS
+        return plist.get_chunk()[0] if ours and plist.get_chunk()[1:] == self.shape[1:] else 0
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.shape[0])
         with reading(self._file.path):
-            plist = self._dataset.id.get_create_plist()
-            ours = [plist.get_filter(k)[0] for k in range(plist.get_nfilters())] == _FILTERS
-            if start >= stop or not ours or plist.get_chunk()[1:] != self.shape[1:]:
-                return np.asarray(self._dataset[start:stop])
-            size = plist.get_chunk()[0]
+            if start >= stop or not (size := self._chunk_rows):
+                return self.stored.read(slice(start, stop))
             firsts = range(start - start % size, stop, size)
             if len(firsts) == 1:
-                return self._chunk(firsts[0], size)[start - firsts[0] : stop - firsts[0]]
+                return _chunk(weakref.ref(self), firsts[0], size)[start - firsts[0] : stop - firsts[0]]
             out = np.empty((stop - start, *self.shape[1:]), self.dtype)
             for first in firsts:
-                part = self._chunk(first, size)[max(0, start - first) : stop - first]
+                part = _chunk(weakref.ref(self), first, size)[max(0, start - first) : stop - first]
                 out[max(0, first - start) :][: len(part)] = part
             return out
 
-    def _chunk(self, first: int, size: int) -> Array:
-        shape = (size, *self.shape[1:])
-        _, packed = self._dataset.id.read_direct_chunk((first, *(0 for _ in shape[1:])))
-        data = isal_zlib.decompress(memoryview(packed)[:-4], bufsize=math.prod(shape) * self.dtype.itemsize + 1)
-        return np.frombuffer(data, self.dtype).reshape(shape)
+
+@lru_cache(maxsize=16)  # probes return to the same rows; a weak key lets the file close
+def _chunk(reader: Callable[[], Any], first: int, size: int) -> Array:
+    stored = reader().stored
+    shape = (size, *stored.shape[1:])
+    _, packed = stored.id.read_direct_chunk((first, *(0 for _ in shape[1:])))
+    data = isal_zlib.decompress(memoryview(packed)[:-4], bufsize=math.prod(shape) * stored.dtype.itemsize + 1)
+    return np.frombuffer(data, stored.dtype).reshape(shape)

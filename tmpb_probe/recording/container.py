@@ -12,12 +12,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from tmpb_probe import __version__
+from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadFile, BadInput
 from tmpb_probe.recording.publish import publishing
 
@@ -97,6 +98,18 @@ def reading(path: Path) -> Iterator[None]:
         raise BadFile(f"{path} is damaged: {error}") from error
 
 
+class Stored(NamedTuple):
+    """A dataset that has passed the check. h5py's own wrapper would double the time to open a file."""
+
+    id: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.generic]
+    plist: Any
+
+    def read(self, rows: Any) -> Array:
+        return np.asarray(h5py.Dataset(self.id)[rows])
+
+
 class CheckedFile:
     """An open file of which it is sure that reading it follows no link and invents no zeros."""
 
@@ -115,7 +128,8 @@ class CheckedFile:
             if kind and self.header["kind"] != kind:
                 hint = "; `analyze zone` and tp.load_sweep read sweeps" if kind == "recording" else ""
                 raise BadFile(f"{path} is a {self.header['kind']}, where a {kind} is wanted{hint}")
-            self.datasets = {name: _checked_dataset(file, name, path) for name in file}
+            root, links = file.id, file.id.links
+            self.datasets = {name: _checked_dataset(root, links, name, path) for name in file}
 
 
 def _read_header(file: h5py.File, path: Path) -> dict[str, Any]:
@@ -135,11 +149,11 @@ def _read_header(file: h5py.File, path: Path) -> dict[str, Any]:
     return header | {"seed": int(attrs["seed"]) if "seed" in attrs else None}
 
 
-def _checked_dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
-    if file.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
+def _checked_dataset(root: Any, links: Any, name: str, path: Path) -> Stored:
+    if links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
         raise BadFile(f"{path} is refused: {name!r} is a link, which could lead outside the file")
-    dataset = h5py.h5d.open(file.id, name.encode())
-    plist, shape = dataset.get_create_plist(), dataset.shape
+    dataset = h5py.h5d.open(root, name.encode())
+    plist, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
     if plist.get_external_count() or plist.get_layout() == h5py.h5d.VIRTUAL:
         raise BadFile(f"{path} is refused: {name!r} has external or virtual storage")
     if plist.get_layout() == h5py.h5d.CHUNKED:
@@ -147,7 +161,7 @@ def _checked_dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
         needed = math.prod(-(-size // part) for size, part in zip(shape, chunk, strict=True))
         complete = dataset.get_num_chunks() == needed and 8 * math.prod(chunk) <= _MAX_CHUNK_BYTES
     else:
-        complete = dataset.get_storage_size() >= math.prod(shape) * np.dtype(dataset.dtype).itemsize
+        complete = dataset.get_storage_size() >= math.prod(shape) * dtype.itemsize
     if not complete:
         raise BadFile(f"{path} is damaged: {name!r} is incomplete, with less data than its shape {shape} declares")
-    return h5py.Dataset(dataset, readonly=True)
+    return Stored(dataset, shape, dtype, plist)

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from tmpb_probe.digests import code_digest, digest
+from tmpb_probe.digests import code_digest, digest, is_built_in
 from tmpb_probe.errors import BadInput
 from tmpb_probe.jobs import has_user_code, identity, readable_name
 from tmpb_probe.recording.container import processor
@@ -66,7 +66,7 @@ class Grid:
 
     @property
     def _probes_built_in(self) -> bool:
-        return all(getattr(probe, "__module__", "").startswith("tmpb_probe.") for probe in self.probes.values())
+        return all(map(is_built_in, self.probes.values()))
 
     @property
     def has_user_code(self) -> bool:

@@ -1,4 +1,4 @@
-"""`sweep`: run a grid's shards on threads, an executor or Dask, and gather them."""
+"""`sweep`: run a grid's shards on this machine, an executor or Dask, and gather them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -14,7 +14,7 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import AlreadyExists, BadInput, import_extra
 from tmpb_probe.jobs import already_done
-from tmpb_probe.parallel import Pool
+from tmpb_probe.parallel import Pool, processes
 from tmpb_probe.progress import Progress, note
 from tmpb_probe.recording.container import versions
 from tmpb_probe.recording.reader import PathLike
@@ -26,6 +26,7 @@ from tmpb_probe.sweeps.store import Sweep, load_sweep
 
 DEFAULT_SEEDS = 200
 _MOST_WAITING = 1024
+_PROCESS_SECONDS = 1.5  # about the work that pays for starting processes
 
 
 def sweep(
@@ -44,7 +45,7 @@ def sweep(
 ) -> Sweep:
     """Train `seeds` runs in every cell of a grid. Each setting is a value, a list or a range "start:stop:step".
 
-    With `out` the result is also a file, and an interrupted sweep resumes. The work goes to `jobs` threads, to
+    With `out` the result is also a file, and an interrupted sweep resumes. The work goes to `jobs` cores, to
     the Dask `scheduler` at an address, or to any `executor`.
     """
     grid = Grid(settings, seeds, seed, probes, control, checkpoints)
@@ -61,7 +62,10 @@ def run_grid(
         SavedShards(out, grid.job).clear()
         return load_sweep(out)
     saved = SavedShards(out, grid.job) if out else None
-    with workers(jobs, scheduler, executor) as pool, Progress("Sweeping", sum(s.seconds for s in shards)) as progress:
+    seconds = sum(shard.seconds for shard in shards)
+    holds_gil = bool(grid.probes) or grid.task.seconds_per_step > 1e-6
+    in_processes = holds_gil and seconds > _PROCESS_SECONDS and not grid.has_user_code
+    with workers(jobs, scheduler, executor, in_processes) as pool, Progress("Sweeping", seconds) as progress:
         result = gather(grid, shards, pool, progress, saved)
     if not (out and saved):
         return result
@@ -75,7 +79,9 @@ def run_grid(
 
 
 @contextmanager
-def workers(jobs: Any, scheduler: str | None, executor: Executor | None) -> Iterator[Executor]:
+def workers(
+    jobs: Any, scheduler: str | None, executor: Executor | None, in_processes: bool = False
+) -> Iterator[Executor]:
     if sum(choice is not None for choice in (jobs, scheduler, executor)) > 1:
         raise BadInput("--jobs, --scheduler and an executor each say where the work runs; give one of them")
     if executor is not None:
@@ -86,7 +92,8 @@ def workers(jobs: Any, scheduler: str | None, executor: Executor | None) -> Iter
                 note(f"Waiting for a worker to join {scheduler}.")
             yield client.get_executor(pure=False)
     else:
-        with Pool(None if jobs is None else whole(1, 4096).check("--jobs", jobs)) as pool:
+        count = None if jobs is None else whole(1, 4096).check("--jobs", jobs)
+        with processes(count) if in_processes else Pool(count) as pool:
             yield pool
 
 

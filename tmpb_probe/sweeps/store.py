@@ -106,7 +106,7 @@ class Sweep:
 def load_sweep(path: PathLike) -> Sweep:
     file = CheckedFile(Path(path), "sweep")
     with reading(file.path):
-        arrays = {name: file.datasets[name][()] for name in file.header["details"]["arrays"]}
+        arrays = {name: file.datasets[name].read(()) for name in file.header["details"]["arrays"]}
         sweep = Sweep(file.header, arrays | {"diverged": arrays["diverged"].astype(bool)}, file.path)
         lengths = {name: len(values) for name, values in sweep.coordinates().items()}
         for name, array in arrays.items():
