@@ -73,7 +73,7 @@ def sweeps():
     cases = [(case, 32 if case["rule"] == "td-lambda" and case["opt"] != "sgd" else 256) for case in VARIANTS]
     cases += [({"hidden": 7}, 256), ({"hidden": 100}, 64), ({"hidden": "64x64"}, 32)]
     cases += [({"hidden": "64x64", "rule": "td-lambda"}, 8), ({"episodes": 100_000}, 8), (FIVE, 32)]
-    cases += [(FIVE | {"rule": "td-lambda"}, 8), *((case, 8) for case in GYMS)]
+    cases += [(FIVE | {"rule": "td-lambda"}, 8), *((case, 32) for case in GYMS)]
     for case, seeds in cases:
         settings = DEFAULTS | case | {"lam": LAMBDAS, "seeds": seeds}
         assert not tp.sweep(**settings)["diverged"].any(), "a diverged run stops early, which would flatter us"

@@ -123,10 +123,11 @@ def streaming(steps, logger):
 
 
 class HookLogger:
-    """Hooks for the activations, and an uncompressed h5py append for each dataset at each step."""
+    """The Recorder's columns: hooks for the activations, and an uncompressed h5py append of each at each step."""
 
     def __init__(self, net):
         self.net, self.file, self.seen = net, h5py.File("hooks.h5", "w"), {}
+        self.datasets, self.t = {}, 0
         self.before = nn.utils.parameters_to_vector(net.parameters()).detach()
         for linear in [part for part in net if isinstance(part, nn.Linear)][1:]:
             linear.register_forward_pre_hook(lambda part, inputs: self.seen.update({part: inputs[0].detach().clone()}))
@@ -143,7 +144,8 @@ class HookLogger:
         rows = {"observation": observation, "reward": reward, "td_error": td_error, "value": value.item()}
         rows |= {"update": update, "update_norm": update.norm(), "hidden": torch.cat(list(self.seen.values()))}
         rows["trace_norm"] = nn.utils.parameters_to_vector(trace).norm()
-        self.datasets = getattr(self, "datasets", {})
+        rows |= {"episode": 0, "t": self.t, "terminated": False, "truncated": False}
+        self.t += 1
         for name, row in rows.items():
             row = np.asarray(row)
             if name not in self.datasets:

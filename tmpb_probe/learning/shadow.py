@@ -125,5 +125,5 @@ class Shadow:
 
 def flat(tensors: Sequence[Tensor]) -> Array:
     """Tensors of any device and precision as one new float64 vector, in the order of `parameters_to_vector`."""
-    with torch.no_grad():
-        return torch.cat([tensor.reshape(-1).cpu() for tensor in tensors]).double().numpy()
+    known = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor for tensor in tensors)  # numpy lacks it
+    return np.concatenate([tensor.numpy(force=True) for tensor in known], axis=None, dtype=float)

@@ -17,14 +17,22 @@ class Ledger:
     """All bookkeeping runs on a thread of its own, where Ctrl-C cannot leave the datasets uneven."""
 
     def __init__(self, writer: Writer, weights: Array, channels: tuple[str, ...], every: int) -> None:
-        self.rows: deque[dict[str, Any]] = deque()
-        self._writer, self._weights, self._channels, self._every = writer, weights, channels, every
+        self._rows: deque[tuple[dict[str, Any], list[Array]]] = deque()
+        self._spare: list[Array] = []  # the latest row's weights, unless it ended an episode
+        self._writer, self._weights, self._channels, self._every = writer, [weights], channels, every
         self._thread = ThreadPoolExecutor(1)
         self._flushes: deque[Future[None]] = deque()
         self._block: dict[str, list[Any]] = defaultdict(list)
         self._states: dict[bytes, int] = {}
         self.steps = self._episode = self._t = self._state_count = 0
         self._snapshot()
+
+    def add(self, row: dict[str, Any], weights: Array) -> None:
+        """Weights that no snapshot can need are let go at once: fresh memory for each row would be most of the cost."""
+        held = [weights]
+        self._rows.append((row, held))
+        self._spare.clear()
+        self._spare = [] if row["terminated"] or row["truncated"] else held
 
     def flush(self) -> None:
         """Start writing the waiting rows. An earlier flush's error is raised here."""
@@ -43,19 +51,20 @@ class Ledger:
             self._write()
 
     def _write(self) -> None:
-        for _ in range(len(self.rows)):
-            self._enter(self.rows.popleft())
+        for _ in range(len(self._rows)):
+            row, self._weights = self._rows.popleft()
+            self._enter(row)
         block, self._block = self._block, defaultdict(list)
         with np.errstate(over="ignore"):
             self._writer.append(block)
 
     def _enter(self, row: dict[str, Any]) -> None:
-        self._weights, kept = row.pop("weights"), self._episode % self._every == 0
+        kept = self._episode % self._every == 0
         row |= {"episode": self._episode, "t": self._t, "state": self._state_number(row.pop("observation"))}
         if kept and self._every > 1:
             row["kept_step"] = self.steps
         for name, entry in row.items():
-            if name not in _WIDE or (kept and name in self._channels):
+            if name not in _WIDE or kept:
                 self._block[name].append(entry)
         self.steps, self._t = self.steps + 1, self._t + 1
         if row["terminated"] or row["truncated"]:
@@ -75,5 +84,5 @@ class Ledger:
 
     def _snapshot(self) -> None:
         if "weights" in self._channels:
-            self._block["weights"].append(self._weights)
+            self._block["weights"] += self._weights
             self._block["snapshot"].append(self._episode)

@@ -98,8 +98,7 @@ class Recorder:
             if given is not None
         }
         if trace is not None:
-            row["trace"] = self._flat_trace(trace)
-            row["trace_norm"] = _norm(row["trace"])
+            row["trace_norm"] = _norm(trace := self._flat_trace(trace))
         if door is not None:
             row["door"] = self._door_number(door)
         if self._steps and self._given != list(row):
@@ -110,16 +109,16 @@ class Recorder:
         weights = flat(self._parameters)
         with np.errstate(all="ignore"):
             update = weights - self._weights
-            row |= {"weights": weights, "update": update.astype(np.float32), "update_norm": _norm(update)}
+            row["update_norm"], wide = _norm(update), {"update": update, "trace": trace}
+            row |= {name: wide[name].astype(np.float32) for name in self._channels if wide.get(name) is not None}
         self._weights = weights
         self._watch.transition(row["observation"], row["update_norm"], row.get("td_error"), weights)
         self._follow()
         if not all(math.isfinite(row.get(name, 0)) for name in ("update_norm", "td_error", "value")):
             self._status = "diverged"
 
-        self._ledger.rows.append(
-            row | {"terminated": bool(terminated), "truncated": bool(truncated) and not terminated}
-        )
+        row |= {"terminated": bool(terminated), "truncated": bool(truncated) and not terminated}
+        self._ledger.add(row, weights)
         self._steps, self._held = self._steps + 1, self._held + weights.nbytes + row["observation"].nbytes + 1000
         if self._held > BLOCK_BYTES:
             if self._path and shutil.disk_usage(self._path.parent).free < 4 * self._held:
