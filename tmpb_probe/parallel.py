@@ -62,6 +62,7 @@ def processes(workers: int | None = None) -> Iterator[Executor]:
     # Other arguments give new workers, so a relative path never leads into an earlier folder.
     home = os.getpid(), os.getcwd(), os.stat(".").st_ino
     pool = loky.get_reusable_executor(workers, initializer=_start_process, initargs=home, env=one_thread)
+    pool.drops_its_work = True  # and loky's shutdown trips over futures that a caller has cancelled
     try:
         yield pool
     except BaseException:

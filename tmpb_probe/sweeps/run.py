@@ -139,8 +139,9 @@ def _run_all(shards: list[Shard], pool: Executor, finished: Callable[[Shard, dic
             for future in wait(waiting, return_when=FIRST_COMPLETED).done:
                 finished(waiting.pop(future), future.result())
     finally:
-        for future in waiting:
-            future.cancel()
+        if not getattr(pool, "drops_its_work", False):
+            for future in waiting:
+                future.cancel()
 
 
 def _assemble(grid: Grid, by_cell: dict[str, Array]) -> Sweep:
