@@ -8,7 +8,7 @@ from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes, seeds
-from tmpb_probe.recording import capture
+from tmpb_probe.recording.writer import Writer
 
 TABLE = {"model": "tabular", "rule": "td-lambda", "gamma": 0.9, "lam": 0.8, "lr": 0.1, "episodes": 1}
 
@@ -49,7 +49,7 @@ def test_seeds_are_paired_and_a_longer_run_extends_a_shorter_one(run, monkeypatc
     np.testing.assert_array_equal(other["weights"][0], run["weights"][0])
     np.testing.assert_array_equal(tp.record(episodes=50)["weights"], run["weights"][:51])
     assert (tp.record(episodes=50, seed=1)["door"] != other["door"]).any()
-    monkeypatch.setattr(capture, "_BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(Writer, "block_bytes", 30_000)
     assert_same_arrays(tp.record(episodes=200), run)
 
 

@@ -17,11 +17,10 @@ from tmpb_probe.parallel import check_stop
 from tmpb_probe.progress import size_text
 from tmpb_probe.recording.container import versions
 from tmpb_probe.recording.schema import CHANNELS
-from tmpb_probe.recording.writer import Writer
+from tmpb_probe.recording.writer import FileWriter, Writer
 from tmpb_probe.settings import EPISODIC_RULES, Settings, command_line
 from tmpb_probe.tasks.base import TERMINAL, Episodes
 
-_BLOCK_BYTES = 16 << 20
 MAX_EPISODE_BYTES = 2 << 30
 _LEFT_OUT = np.empty(0, np.int64)
 
@@ -73,6 +72,9 @@ class Capture:
 
     def _blocks(self, drawn: Iterable[Episodes], writer: Writer) -> Iterator[Episodes]:
         """Whole episodes, as many at a time as fill a block."""
+        block_bytes = (
+            writer.block_bytes if self.every == 1 else FileWriter.block_bytes
+        )  # thinning starts from full rows
         for episodes in drawn:
             if len(episodes.observations):
                 writer.append({"observations": episodes.observations})
@@ -83,7 +85,7 @@ class Capture:
                     f"one episode of {steps.max():,} steps needs {size_text(sizes.max())}, past the limit of "
                     f"{size_text(MAX_EPISODE_BYTES)}; leave `update` and `trace` out of --channels, or shrink the model"
                 )
-            edges = np.flatnonzero(np.diff(sizes.cumsum() // _BLOCK_BYTES)) + 1
+            edges = np.flatnonzero(np.diff(sizes.cumsum() // block_bytes)) + 1
             for first, last in zip([0, *edges], [*edges, len(sizes)], strict=True):
                 yield episodes.between(first, last)
             self._states += len(episodes.observations)
@@ -94,23 +96,22 @@ class Capture:
 
     def _tape(self, steps: int, episodes: int) -> Tape:
         def channel(order: Array, rows: int, dtype: str) -> Channel:
-            return Channel(np.empty((rows, len(order)), dtype), order)
+            return Channel(np.empty((rows, len(order)), dtype), order.astype(np.uint32))  # unsigned: no wrap to check
 
-        by_step = [channel(self._orders.get(name, _LEFT_OUT), steps, "f4") for name in ("update", "hidden", "trace")]
+        update, hidden, trace = (
+            channel(self._orders.get(name, _LEFT_OUT), steps, "f4") for name in ("update", "hidden", "trace")
+        )
         carry = channel(self._orders.get("carry", _LEFT_OUT), episodes, "f8")
+        memory = channel(self._memory_order, episodes, "f8")
         vectors = aligned_zeros(4 * self.backend.length).reshape(4, -1)
         units = aligned_zeros(padded(int(self.backend.unit_order.max(initial=0)) + 1))
-        head = self.settings.gamma, self.settings.lam, np.zeros(2, np.int64), np.empty((4, steps))
-        return Tape(
-            *head,
-            by_step[0],
-            by_step[1],
-            by_step[2],
-            carry,
-            channel(self._memory_order, episodes, "f8"),
-            vectors,
-            units,
+        gamma, lam, filled, scalars = (
+            self.settings.gamma,
+            self.settings.lam,
+            np.zeros(2, np.int64),
+            np.empty((4, steps)),
         )
+        return Tape(gamma, lam, filled, scalars, update, hidden, trace, carry, memory, vectors, units)
 
     def _train(self, episodes: Episodes) -> dict[str, Array]:
         paths = episodes.order[0]

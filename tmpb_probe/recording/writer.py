@@ -18,6 +18,8 @@ from tmpb_probe.recording.schema import FIELDS, dims_of
 class Writer:
     """Keeps the rows in memory."""
 
+    block_bytes = 1 << 29  # joining blocks costs as much as filling them
+
     def __init__(self) -> None:
         self._blocks: dict[str, list[Array]] = {}
 
@@ -38,6 +40,8 @@ class Writer:
 
 
 class FileWriter(Writer):
+    block_bytes = 16 << 20
+
     def __init__(self, file: h5py.File, pool: Pool) -> None:
         self._file, self._pool = file, pool
         self._datasets: dict[str, ChunkWriter] = {}
