@@ -46,9 +46,8 @@ def _describe(path: Path) -> None:
 
     header, run = _verified(path)
     if header["kind"] == "sweep":
-        sweep = run
-        shapes = {name: zip(sweep.dims(name), array.shape, strict=True) for name, array in sweep.arrays.items()}
-        facts = {"runs": f"{sweep['diverged'].size:,}, of which {sweep['diverged'].sum():,} diverged"}
+        shapes = {name: zip(run.dims(name), array.shape, strict=True) for name, array in run.arrays.items()}
+        facts = {"runs": f"{run['diverged'].size:,}, of which {run['diverged'].sum():,} diverged"}
     else:
         dims = {name: dims_of(name, "kept_step" in run) for name in run.shapes}
         shapes = {

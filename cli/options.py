@@ -46,7 +46,7 @@ settings = together(
 force = click.option("--force", is_flag=True, help="Replace an existing file.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 workers = together(
-    click.option("--jobs", type=int, help="Cores to use.  [default: all cores]"),
+    click.option("--jobs", type=int, help="Cores to use.  [default: all]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
 )
 seeds = click.option("--seeds", type=int, default=200, show_default=True, metavar="COUNT", help="Seeds for each cell.")

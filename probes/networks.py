@@ -96,19 +96,13 @@ class BuiltInNetwork:
         gradient = np.zeros(weights.shape)
         for _, own, states in self._parts:
             inputs, slope = self._layers(weights[:, own], states)[:-1], coefficients[states, None]
-            stack = list(
-                zip(
-                    inputs,
-                    self._architecture.split(weights[:, own]),
-                    self._architecture.split(gradient[:, own]),
-                    strict=True,
-                )
-            )
-            for below, (matrix, _), (into_matrix, into_bias) in reversed(stack):
+            layers, gradients = (list(self._architecture.split(vector[:, own])) for vector in (weights, gradient))
+            for depth in reversed(range(len(layers))):
+                below, matrix, (into_matrix, into_bias) = inputs[depth], layers[depth][0], gradients[depth]
                 into_matrix[:] = slope.mT @ below
                 if into_bias.size:
                     into_bias[:] = np.ones(slope.shape[-2]) @ slope
-                if below is not inputs[0]:
+                if depth:
                     slope = (slope * matrix if slope.shape[-1] == 1 else slope @ matrix) * (below > 0)
         return gradient
 

@@ -223,17 +223,8 @@ def _differences(groups: list[Result]) -> Table:
     for number, other in enumerate(by_seed[1:], 1):
         if seeds := sorted(other.keys() & by_seed[0].keys()):
             change = _samples([other[seed] for seed in seeds], names) - _samples([by_seed[0][s] for s in seeds], names)
-            for name, middle, low, high in zip(
-                names, statistics.mean(change), *statistics.bootstrap(change), strict=True
-            ):
-                rows.append(
-                    {
-                        "group": number,
-                        "metric": name,
-                        "difference": middle,
-                        "low": low,
-                        "high": high,
-                        "seeds": len(seeds),
-                    }
-                )
+            lows, highs = statistics.bootstrap(change)
+            for name, middle, low, high in zip(names, statistics.mean(change), lows, highs, strict=True):
+                row = {"group": number, "metric": name, "difference": middle}
+                rows.append(row | {"low": low, "high": high, "seeds": len(seeds)})
     return Table.of_rows(rows)

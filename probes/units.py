@@ -63,12 +63,8 @@ def units(
                 result.notes.append("A layer does not conduct the whole gap: some path through the module skips it.")
             steps.require("peak", "steady")
             # Every layer conducts the whole gap, so groups are summed within one: the last.
-            result.put(
-                {
-                    f"{name}_conductance": conductance[chosen & (layer == layer.max())].sum()
-                    for name, chosen in members.items()
-                }
-            )
+            in_last = conductance * (layer == layer.max())
+            result.put({f"{name}_conductance": in_last[chosen].sum() for name, chosen in members.items()})
         with result.defining(*_ABLATIONS):
             steps.require("peak", "steady")
             columns["group"] = np.select(list(members.values()), GROUPS, "dead")

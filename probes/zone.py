@@ -82,15 +82,12 @@ class Zone(Report):
     def _zones(self) -> list[dict[str, Any]]:
         along = self.along if self.along in self.numeric else "lambda"
         lines: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
-        for cell in self.cells:
-            lines.setdefault(
-                tuple({"opt": cell["opt"], **{n: cell[n] for n in self.axes if n != along}}.items()), []
-            ).append(cell)
+        for cell in sorted(self.cells, key=lambda cell: position(cell[along])):
+            fixed = {name: cell[name] for name in ("opt", *self.axes) if name != along}
+            lines.setdefault(tuple(fixed.items()), []).append(cell)
         zones = []
         for others, line in lines.items():
-            for inside, group in groupby(
-                sorted(line, key=lambda cell: position(cell[along])), lambda c: c["inverted_fraction"] > 0.5
-            ):
+            for inside, group in groupby(line, lambda cell: cell["inverted_fraction"] > 0.5):
                 if inside:
                     stretch = [cell[along] for cell in group]
                     zones.append({**dict(others), "axis": along, "start": stretch[0], "stop": stretch[-1]})
@@ -188,9 +185,8 @@ def _mean_and_interval(samples: Array) -> tuple[Array, Array, Array]:
     if not np.isin(samples[present], (0, 1)).all():
         return statistics.mean(samples), *statistics.bootstrap(samples)
     counts = np.where(present.any(-1), present.sum(-1), np.nan)  # a yes or no for each seed
-    return statistics.mean(samples), *statistics.wilson(
-        np.where(present.any(-1), np.nansum(samples, -1), np.nan), counts
-    )
+    hits = np.where(present.any(-1), np.nansum(samples, -1), np.nan)
+    return statistics.mean(samples), *statistics.wilson(hits, counts)
 
 
 def _zone_text(found: dict[str, Any]) -> str:

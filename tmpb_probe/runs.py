@@ -66,11 +66,8 @@ class RecordJob:
 
             self._check_room(size, psutil.virtual_memory().available, "of memory")
         with Progress("Recording", len(self.seeds) * self.settings.episodes) as progress:
-            return list(
-                ordered_map(
-                    lambda seed: Recording(*self._record(seed, None, False, progress), model=self.module), self.seeds
-                )
-            )
+            made = ordered_map(lambda seed: self._record(seed, None, False, progress), self.seeds)
+            return [Recording(header, arrays, model=self.module) for header, arrays in made]
 
     def write(self, out: Path, force: bool) -> dict[Path, str]:
         """Record the seeds that `out` does not hold yet, and return every file's status."""

@@ -14,6 +14,7 @@ from tmpb_probe.probes.horizon import LAMBDAS, Horizon, stretches, tabular_setti
 from tmpb_probe.probes.preference import VOID_FRACTION, preferences
 from tmpb_probe.probes.share import share
 from tmpb_probe.probes.shocks import shocks
+from tmpb_probe.probes.table import Table
 from tmpb_probe.progress import Progress
 from tmpb_probe.settings import DECLARED, Settings
 from tmpb_probe.sweeps.store import Sweep
@@ -40,6 +41,11 @@ class Cells:
 
     def are(self, standing: str) -> Array:
         return np.asarray(self.standing == standing)
+
+    def table(self) -> Table:
+        columns = {"inverted_fraction": self.fraction, "low": self.low, "high": self.high}
+        columns |= {"diverged": self.sweep["diverged"].sum(1), "standing": self.standing}
+        return Table({"lambda": self.lambdas}, columns)
 
     def text(self, chosen: Array) -> str:
         return "λ = " + stretches(self.lambdas[chosen], self.lambdas[1]) if chosen.any() else "no λ"
@@ -74,7 +80,6 @@ class Evidence:
         plans = {key: plan(grid) for key, grid in distinct.items()}
         with Progress("Running the controls", sum(s.seconds for shards in plans.values() for s in shards)) as progress:
             done = {key: gather(grid, plans[key], pool, progress) for key, grid in distinct.items()}
-        self.sweeps_run = len(done)
         self.controls = {name: Cells(done[keys[name]]) for name in CONTROLS if name in keys}
         self.probed, self.horizon = done[keys["probed"]], Horizon(base, done[keys["horizon"]])
         self.baseline = self.controls["baseline"]

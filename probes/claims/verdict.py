@@ -59,27 +59,7 @@ class Verdict(Report):
         self.evidence, self.settings, self.seeds = evidence, evidence.settings.as_dict(), evidence.baseline.seeds
         self.horizon = evidence.horizon
         self.claims = {name: self._entry(claim) for name, claim in CLAIMS.items()}
-        rows = [
-            {
-                "control": name,
-                "lambda": lam,
-                "inverted_fraction": fraction,
-                "low": low,
-                "high": high,
-                "diverged": lost,
-                "standing": standing,
-            }
-            for name, cells in evidence.controls.items()
-            for lam, fraction, low, high, lost, standing in zip(
-                cells.lambdas,
-                cells.fraction,
-                cells.low,
-                cells.high,
-                cells.sweep["diverged"].sum(1),
-                cells.standing,
-                strict=True,
-            )
-        ]
+        rows = [{"control": name, **row} for name, cells in evidence.controls.items() for row in cells.table().rows()]
         self.tables = {"controls": Table.of_rows(rows), **self.horizon.tables}
 
     def _entry(self, claim: Claim) -> dict[str, Any]:
@@ -88,12 +68,8 @@ class Verdict(Report):
             scope = claim.scope(self.evidence).strip()
         name, value, low, high = finding.effect or (None, None, None, None)
         entry = {"verdict": finding.verdict, "claim": claim.statement, "test": claim.test, "effect_name": name}
-        return dict(
-            plain(
-                entry
-                | {"effect": value, "interval": (low, high), "why": finding.why, "rule": claim.rule, "scope": scope}
-            )
-        )
+        entry |= {"effect": value, "interval": (low, high), "why": finding.why, "rule": claim.rule, "scope": scope}
+        return dict(plain(entry))
 
     def label(self) -> str:
         return f"{settings_text(notable(self.settings))}; {self.seeds} seeds"

@@ -34,9 +34,9 @@ GYMS = [{"task": f"gym:{name}-v1", "rule": "td-lambda", "lr": 1e-3} for name in 
 
 
 def best(function, *arguments, **options):
-    """The least of up to five timings in about four seconds; of two at least, unless one takes 15 seconds."""
+    """The least of up to eight timings in about four seconds; of two at least, unless one takes 15 seconds."""
     times = []
-    while len(times) < 5 and sum(times) < (4 if len(times) > 1 else 15):
+    while len(times) < 8 and sum(times) < (4 if len(times) > 1 else 15):
         start = time.perf_counter()
         function(*arguments, **options)
         times.append(time.perf_counter() - start)

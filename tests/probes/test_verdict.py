@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import tmpb_probe as tp
 from tmpb_probe import probes
 from tmpb_probe.probes.claims import rules
 from tmpb_probe.probes.claims.evidence import CONTROLS, Cells
+from tmpb_probe.sweeps import run as sweeps
 from tmpb_probe.sweeps.store import Sweep
 
 # Inverted fractions at λ = 0.1, 0.2, … 0.7 from independent float64 prototypes (200 seeds; 40 for the long runs).
@@ -36,7 +38,8 @@ def verdicts(result, kind):
     return {name for name, entry in result.claims.items() if entry["verdict"] == kind}
 
 
-def test_the_default_verdict_agrees_with_the_prototypes():
+def test_the_default_verdict_agrees_with_the_prototypes(monkeypatch):
+    monkeypatch.setattr(sweeps, "gather", gathered := Mock(wraps=sweeps.gather))
     result = probes.verdict(seeds=40)
     assert verdicts(result, "refuted") == {
         "traces-produce-it",
@@ -51,9 +54,8 @@ def test_the_default_verdict_agrees_with_the_prototypes():
         found = result.evidence[name].fraction[5:40:5]
         spread = np.sqrt((np.multiply(expected, np.subtract(1, expected)) + 0.02) * (1 / 40 + 1 / 200))
         assert (np.abs(found - expected) < 3.5 * spread).all(), name
-    assert result.evidence.sweeps_run == len(
-        CONTROLS
-    )  # less peak-at-3, and with the probed one; the horizon reuses tabular
+    assert result.evidence["peak-at-3"].sweep is result.evidence["baseline"].sweep
+    assert gathered.call_count == len(CONTROLS)  # the probed sweep takes its place, and the horizon reuses `tabular`
 
     horizon = result.horizon
     assert horizon.misleading == [3, 4]

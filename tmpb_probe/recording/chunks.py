@@ -40,10 +40,8 @@ def _fletcher32(data: bytes) -> bytes:
     words = np.frombuffer(data + bytes(-len(data) % 1024), ">u2").reshape(-1, 512).astype(np.uint32)
     by_row, by_column = words.sum(1, np.uint64) % 65535, words.sum(0, np.uint64) % 65535
     first = int(by_row.sum())
-    offsets = 512 * int(by_row @ np.arange(len(words), dtype=np.uint64)) + int(
-        by_column @ np.arange(512, dtype=np.uint64)
-    )
-    second = (len(data) + 1) // 2 * first - offsets
+    rows, columns = (int(sums @ np.arange(len(sums), dtype=np.uint64)) for sums in (by_row, by_column))
+    second = (len(data) + 1) // 2 * first - (512 * rows + columns)
     return (((second - 1) % 65535 + 1) << 16 | (first - 1) % 65535 + 1).to_bytes(4, "little")
 
 

@@ -47,10 +47,8 @@ class _Backends(dict[Any, Backend]):
 def run_seconds(cell: Settings, length: int, recorded: bool = False) -> float:
     """Roughly how long one run takes, with `length` weights."""
     dense_steps = cell.task.typical_steps * (1 if cell.rule == "td-lambda" or cell.clip else 0.25)
-    per_episode = (
-        3e-10 * length * dense_steps * (1 if cell.opt == "sgd" else 2.5)
-        + 2e-8 * cell.task.typical_steps * recorded * 50
-    )
+    per_episode = 3e-10 * length * dense_steps * (1 if cell.opt == "sgd" else 2.5)
+    per_episode += 1e-6 * cell.task.typical_steps * recorded
     return cell.episodes * (per_episode if isinstance(cell.model, str) else 2e-4 * cell.task.typical_steps)
 
 
