@@ -67,9 +67,9 @@ class Verdict(Report):
         with suppress(Undefined):
             scope = claim.scope(self.evidence).strip()
         name, value, low, high = finding.effect or (None, None, None, None)
-        entry = {"verdict": finding.verdict, "claim": claim.statement, "test": claim.test, "effect_name": name}
-        entry |= {"effect": value, "interval": (low, high), "why": finding.why, "rule": claim.rule, "scope": scope}
-        return dict(plain(entry))
+        entry = {"verdict": finding.verdict, "claim": claim.statement, "test": claim.test}
+        effect = {"effect_name": name, "effect": plain(value), "interval": plain((low, high))}
+        return {**entry, **effect, "why": finding.why, "rule": claim.rule, "scope": scope}
 
     def label(self) -> str:
         return f"{settings_text(notable(self.settings))}; {self.seeds} seeds"
