@@ -8,6 +8,7 @@ import numpy as np
 
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.parallel import ordered_map
 from tmpb_probe.probes.result import Result
 from tmpb_probe.recording.reader import Recording
 from tmpb_probe.settings import number
@@ -47,8 +48,9 @@ class Steps:
 
     def blocks(self, *names: str) -> Iterator[tuple[Array, ...]]:
         """The codes, and these one-number-a-step datasets, a block at a time."""
-        for rows in spans(self.rows.start, self.rows.stop, 32):
-            yield self.codes_at(rows), *(self.run.read(name, rows) for name in names)
+        parts = spans(self.rows.start, self.rows.stop, 32)
+        for rows, *datasets in ordered_map(lambda rows: (rows, *(self.run.read(name, rows) for name in names)), parts):
+            yield self.codes_at(rows), *datasets
 
     def codes_at(self, rows: slice) -> Array:
         return self.codes[rows.start - self.rows.start : rows.stop - self.rows.start]

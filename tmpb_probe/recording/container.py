@@ -164,4 +164,5 @@ def _checked_dataset(root: Any, links: Any, name: str, path: Path) -> Stored:
         complete = dataset.get_storage_size() >= math.prod(shape) * dtype.itemsize
     if not complete:
         raise BadFile(f"{path} is damaged: {name!r} is incomplete, with less data than its shape {shape} declares")
-    return Stored(dataset, shape, dtype, plist)
+    # h5py spells the native byte order out, which takes numpy off its fast paths.
+    return Stored(dataset, shape, np.dtype(dtype.str), plist)
