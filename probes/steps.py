@@ -48,8 +48,9 @@ class Steps:
 
     def blocks(self, *names: str) -> Iterator[tuple[Array, ...]]:
         """The codes, and these one-number-a-step datasets, a block at a time."""
-        parts = spans(self.rows.start, self.rows.stop, 32)
-        for rows, *datasets in ordered_map(lambda rows: (rows, *(self.run.read(name, rows) for name in names)), parts):
+        parts = list(spans(self.rows.start, self.rows.stop, 32))
+        read = ordered_map(lambda rows: [self.run.read(name, rows) for name in names], parts)
+        for rows, datasets in zip(parts, read, strict=True):
             yield self.codes_at(rows), *datasets
 
     def codes_at(self, rows: slice) -> Array:
