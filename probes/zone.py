@@ -40,6 +40,7 @@ class Zone(Report):
         self.along = next((name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1), None)
         self.ranked = len(sweep.doors) > 1
         self.inverted, tied = preferences(sweep["value"], sweep["true_value"][..., None, :])
+        tied &= self.ranked  # equal values are a tie only between doors
         self.void = (tied | sweep["diverged"]).mean(-1) > VOID_FRACTION
         known = [name for name in ("rms_error", "mean_rms_error", *sweep.metrics) if name in sweep.arrays]
         for name in set(metrics) - set(known):

@@ -79,6 +79,11 @@ def test_the_random_walk_agrees_with_sutton_and_barto(lam, lr, expected):
     np.testing.assert_allclose(run["true_value"], np.arange(-9, 10) / 10, atol=1e-12)
 
 
+def test_equal_values_are_no_tie_in_a_task_without_doors():
+    grid = tp.sweep(task="random-walk", rule="td-lambda", lam=[0, 0.4], lr=[0.5, 1], episodes=10, seeds=50)
+    assert not probes.zone(grid).figure().axes[0].collections[0].get_array().mask.any()
+
+
 def test_a_diverging_cell_is_counted_and_stops_no_other():
     result = probes.zone(tp.sweep(lr=[0.01, 1e4], seeds=4, probes=[probes.shocks]))
     assert [(cell["diverged"], cell["inverted_fraction"]) for cell in result.cells] == [(0, 1), (4, 0)]
