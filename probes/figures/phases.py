@@ -87,7 +87,10 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
             marks = {"transform": ax.get_xaxis_transform(), "color": "black", "markersize": 4, "label": _VOID}
             ax.plot(x.x[void], np.full(void.sum(), 0.02), "x", **marks)
         ax.fill_between([], [], color="#555555", alpha=0.2, linewidth=0, label="middle 90% of seeds")
-        finish(ax, "", x.name, "estimated start value")
+        legend = {"ncols": 2, "loc": "upper left"} if len(x.x) < 5 else {}
+        if legend:  # matplotlib does not steer a legend clear of bars
+            ax.set_ymargin(0.35)
+        finish(ax, "", x.name, "estimated start value", **legend)
         ax.get_legend().set_visible(with_legend)
 
     def course(ax: Any, view: Any, _: bool) -> None:
