@@ -16,6 +16,7 @@ from tmpb_probe.probes.table import settings_text
 from tmpb_probe.probes.zone import Zone, position
 
 _MOST_PANELS, _PER_ROW = 12, 4
+_SHADED = {"color": ZONE, "alpha": 0.14, "linewidth": 0}
 _VOID = f"over {VOID_FRACTION:.0%} diverged or tied"
 
 
@@ -82,11 +83,13 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
 
     def estimates(ax: Any, view: Any, with_legend: bool) -> None:
         door_curves(ax, x.x, view(sweep["value"]), view(sweep["true_value"]), sweep.doors)
-        shade(ax, x.x, view(fraction) > 0.5)
+        shade(ax, x.x, view(fraction) > 0.5, label="")
         if (void := view(result.void)).any():
             marks = {"transform": ax.get_xaxis_transform(), "color": "black", "markersize": 4, "label": _VOID}
             ax.plot(x.x[void], np.full(void.sum(), 0.02), "x", **marks)
         ax.fill_between([], [], color="#555555", alpha=0.2, linewidth=0, label="middle 90% of seeds")
+        if result.zones:  # the one legend serves every panel
+            ax.fill_between([], [], **_SHADED, label="most seeds inverted")
         legend = {"ncols": 2, "loc": "upper left"} if len(x.x) < 5 else {}
         if legend:  # matplotlib does not steer a legend clear of bars
             ax.set_ymargin(0.35)
@@ -121,10 +124,10 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
     return kinds or [metric("estimated value", (statistics.mean(value), *statistics.bootstrap(value)))]
 
 
-def shade(ax: Any, x: Array, inside: Array, label: str = "most seeds inverted") -> None:
+def shade(ax: Any, x: Array, inside: Array, label: str) -> None:
     borders = edges(x).clip(*((x[0], x[-1]) if len(x) >= 5 else (None, None)))
     for start, stop in np.flatnonzero(np.diff(np.concatenate([[0], inside, [0]]))).reshape(-1, 2):
-        ax.axvspan(borders[start], borders[stop], color=ZONE, alpha=0.14, linewidth=0, label=label, zorder=0)
+        ax.axvspan(borders[start], borders[stop], **_SHADED, label=label, zorder=0)
         label = ""
 
 
