@@ -84,17 +84,21 @@ class Steps:
     @cached_property
     def levels(self) -> tuple[float, float]:
         """The peak threshold and the median |r|, both of the whole run, so that a window changes no class."""
+        if "state_reward" in self.run:  # exact, where a sample's median could differ from seed to seed
+            sizes = np.sort(np.abs(self.run["state_reward"]))
+            threshold, median = sizes[-1], sizes[len(sizes) // 2]
+        else:
+            threshold, median = self._reward_quantiles(0.99, 0.5)
+        return float(threshold if self._given_threshold is None else self._given_threshold), float(median)
+
+    def _reward_quantiles(self, *fractions: float) -> Array:
         found = list(self.run.map_blocks("reward", slice(None), lambda _, r: np.unique(np.abs(r), return_counts=True)))
         sizes, counts = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        order = np.argsort(sizes)
-        ranks = np.array([0.5, 0.99]) * (self.run.steps - 1)
+        order, ranks = np.argsort(sizes), np.array(fractions) * (self.run.steps - 1)
         below, above = (
             sizes[order][counts[order].cumsum().searchsorted(at(ranks), "right")] for at in (np.floor, np.ceil)
         )
-        median, threshold = below + (above - below) * (ranks % 1)
-        if "state_reward" in self.run:
-            threshold = np.abs(self.run["state_reward"]).max()
-        return float(threshold if self._given_threshold is None else self._given_threshold), float(median)
+        return np.asarray(below + (above - below) * (ranks % 1))
 
     @cached_property
     def codes(self) -> Array:

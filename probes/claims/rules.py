@@ -133,15 +133,16 @@ def table_never_overestimates(evidence: Evidence) -> Finding:
 
 def _probed(evidence: Evidence, name: str) -> Array:
     values = evidence.metric(name)
-    if evidence.probed["diverged"].mean() > VOID_FRACTION:
+    if (missing := np.isnan(values).mean()) > VOID_FRACTION:
         raise Undefined(
-            f"{evidence.probed['diverged'].mean():.0%} of the runs at λ = {evidence.settings.lam:g} diverged"
+            f"{missing:.0%} of the runs at λ = {evidence.settings.lam:g} diverged or lack the steps it needs"
         )
     return values
 
 
 def share_exceeds_steps(evidence: Evidence) -> Finding:
-    share, steps = _probed(evidence, "share_peak_share"), evidence.metric("share_peak_step_fraction")
+    share = _probed(evidence, "share_peak_share")
+    steps = np.where(np.isnan(share), np.nan, evidence.metric("share_peak_step_fraction"))
     effect = mean_effect(f"peak share − its fraction of steps (λ = {evidence.settings.lam:g})", share - steps)
     why = f"peaks make {statistics.mean(share):.1%} of the summed size in {statistics.mean(steps):.1%} of the steps"
     return _sign(effect, why, why)
@@ -151,7 +152,8 @@ def one_update_exceeds(evidence: Evidence) -> Finding:
     name = f"fraction of peak updates that do (λ = {evidence.settings.lam:g})"
     fractions = _probed(evidence, "shocks_exceeds_steady_episode")
     if happens := int((fractions > 0).sum()):
-        return Finding("supported", f"it happens in {happens} of {len(fractions)} seeds", mean_effect(name, fractions))
+        why = f"it happens in {happens} of {np.isfinite(fractions).sum()} seeds"
+        return Finding("supported", why, mean_effect(name, fractions))
     return Finding("refuted", "it happens in no seed", mean_effect(name, fractions))
 
 
