@@ -32,6 +32,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cluster's time limit cleans up like Ctrl-C
     # The work is spread by our own threads, and the matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a worker process would take the folder's own random.py for the library
     try:
         commands.main(prog_name="tmpb-probe", standalone_mode=False)
     except click.ClickException as error:
