@@ -11,6 +11,8 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.settings import DECLARED, public_name
 
+MOST_DOORS = 8  # in a figure or a printed row
+
 
 class Table:
     """`keys` name a row and `values` measure it. Over seeds, rows with equal keys are averaged.

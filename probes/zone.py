@@ -12,7 +12,7 @@ from tmpb_probe.probes import statistics
 from tmpb_probe.probes.preference import VOID_FRACTION, preferences
 from tmpb_probe.probes.report import Report
 from tmpb_probe.probes.result import optimizer_caveat
-from tmpb_probe.probes.table import Table, notable, plain, settings_text, with_interval
+from tmpb_probe.probes.table import MOST_DOORS, Table, notable, plain, settings_text, with_interval
 from tmpb_probe.recording.reader import PathLike, Recording
 from tmpb_probe.sweeps.store import Sweep, load_sweep
 
@@ -45,7 +45,9 @@ class Zone(Report):
         known = [name for name in ("rms_error", "mean_rms_error", *sweep.metrics) if name in sweep.arrays]
         for name in set(metrics) - set(known):
             raise BadInput(f"the sweep has no metric {name!r}; it has {', '.join(known)}")
-        self.means = {name: _mean_and_interval(sweep[name]) for name in known}
+        flags = sweep.header["details"].get("yes_or_no", ())  # their fractions are over all seeds
+        self._samples = {name: np.where(sweep["diverged"] & (name in flags), 0, sweep[name]) for name in known}
+        self.means = {name: _mean_and_interval(samples, name in flags) for name, samples in self._samples.items()}
         self.shown_metrics = list(metrics) or self._headline_metrics()
         self.cells = self._cells(tied)
         self.zones = self._zones() if self.ranked else []
@@ -75,7 +77,7 @@ class Zone(Report):
             cell["value_intervals"] = dict(zip(sweep.doors, np.array([value_low[at], value_high[at]]).T, strict=True))
             cell["true_values"] = dict(zip(sweep.doors, sweep["true_value"][at], strict=False))
             cell["metrics"] = {name: middle[at] for name, (middle, _, _) in self.means.items()}
-            cell["metric_seeds"] = {name: (~np.isnan(sweep[name][at])).sum() for name in self.means}
+            cell["metric_seeds"] = {name: (~np.isnan(samples[at])).sum() for name, samples in self._samples.items()}
             cell["intervals"] = {name: (below[at], above[at]) for name, (_, below, above) in self.means.items()}
             cells.append(plain(cell))
         return cells
@@ -94,17 +96,17 @@ class Zone(Report):
                     zones.append({**dict(others), "axis": along, "start": stretch[0], "stop": stretch[-1]})
         return zones
 
-    def checkpoint_fractions(self) -> Array:
-        """Axes × checkpoint."""
-        truth = self.sweep["true_value"][..., None, None, :]
-        return np.asarray(preferences(self.sweep["checkpoint_value"], truth)[0].mean(-2))
+    def checkpoint_counts(self) -> Array:
+        """The inverted, tied and diverged runs, each as axes × checkpoint."""
+        values, truth = self.sweep["checkpoint_value"], self.sweep["true_value"][..., None, None, :]
+        return np.asarray(np.sum([*preferences(values, truth), np.isnan(values[..., 0])], -2))
 
     def _checkpoints(self) -> Table:
-        fractions, lost = self.checkpoint_fractions(), np.isnan(self.sweep["checkpoint_value"][..., 0]).sum(-2)
-        low, high = statistics.wilson(np.rint(fractions * self.seeds), self.seeds)
+        hits, tied, lost = self.checkpoint_counts()
+        fractions, (low, high) = hits / self.seeds, statistics.wilson(hits, self.seeds)
         index = np.indices(fractions.shape).reshape(fractions.ndim, -1)
         keys = {name: np.array(values)[at] for (name, values), at in zip(self.axes.items(), index, strict=False)}
-        columns = {"inverted_fraction": fractions, "low": low, "high": high, "diverged": lost}
+        columns = {"inverted_fraction": fractions, "low": low, "high": high, "tied": tied, "diverged": lost}
         return Table(
             keys | {"episode": self.sweep["checkpoint_episode"].ravel()}, {n: c.ravel() for n, c in columns.items()}
         )
@@ -149,7 +151,7 @@ class Zone(Report):
         if self.ranked:
             row["inverted [95%]"] = with_interval(cell["inverted_fraction"], cell["interval"], 2)
         row |= {name: cell[name] for name in ("tied", "diverged") if name in cell}
-        row |= {f"V({door})": value for door, value in list(cell["values"].items())[:6]}
+        row |= {f"V({door})": value for door, value in list(cell["values"].items())[:MOST_DOORS]}
         for name in self.shown_metrics:
             count = cell["metric_seeds"][name]
             fewer = f" ({count} seeds)" if 0 < count < self.seeds else ""
@@ -160,6 +162,8 @@ class Zone(Report):
         parts: list[Table | str] = [Table.of_rows(list(map(self._shown_row, self.cells[:_MOST_SHOWN])))]
         if len(self.cells) > _MOST_SHOWN:
             parts.append(f"These are the first {_MOST_SHOWN} of {len(self.cells):,} cells; --csv has all.")
+        if len(self.sweep.doors) > MOST_DOORS:
+            parts.append(f"These are the first {MOST_DOORS} of {len(self.sweep.doors):,} doors; --csv has all.")
         return [*parts, self.summary, *optimizer_caveat(self.axes.get("opt", ()))]
 
     def main_table(self) -> Table:
@@ -181,12 +185,11 @@ def position(value: float | None) -> float:
     return np.inf if value is None else value
 
 
-def _mean_and_interval(samples: Array) -> tuple[Array, Array, Array]:
-    present = ~np.isnan(samples)
-    if not np.isin(samples[present], (0, 1)).all():
+def _mean_and_interval(samples: Array, yes_or_no: bool) -> tuple[Array, Array, Array]:
+    if not yes_or_no:
         return statistics.mean(samples), *statistics.bootstrap(samples)
-    counts = np.where(present.any(-1), present.sum(-1), np.nan)  # a yes or no for each seed
-    hits = np.where(present.any(-1), np.nansum(samples, -1), np.nan)
+    present = ~np.isnan(samples)
+    hits, counts = np.where(present.any(-1), [np.nansum(samples, -1), present.sum(-1)], np.nan)
     return statistics.mean(samples), *statistics.wilson(hits, counts)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tmpb_probe.probes.figures.phases import shade
-from tmpb_probe.probes.figures.style import canvas, colours_of, edges, finish, set_heading
+from tmpb_probe.probes.figures.style import canvas, colours_of, doors_left_out, edges, finish, set_heading
 from tmpb_probe.probes.horizon import Horizon
 from tmpb_probe.probes.preference import preferences
+from tmpb_probe.probes.table import MOST_DOORS
 from tmpb_probe.tasks.doors import RewardTable
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def controls(verdict: "Verdict") -> Figure:
 def horizon(result: Horizon) -> Figure:
     figure = canvas(1, 2, (4.3, 3.1))
     left, right = figure.subplots(1, 2)
-    steps, doors = 1.0 + np.arange(len(result.prefixes)), result.doors[:8]
+    steps, doors = 1.0 + np.arange(len(result.prefixes)), result.doors[:MOST_DOORS]
     for k, (door, colour) in enumerate(zip(doors, colours_of(doors), strict=True)):
         left.plot(
             steps, result.prefixes[:, k], color=colour, marker="o" if len(steps) <= 30 else "", markersize=3, label=door
@@ -68,5 +69,5 @@ def horizon(result: Horizon) -> Figure:
     shade(right, result.lambdas, preferences(result.exact, result.true_values)[0], "inverted")
     finish(left, "Return of the first k steps", "steps k", "discounted return")
     finish(right, f"A table after {result.settings.episodes:,} episodes", "λ", "estimated start value")
-    set_heading(figure, result.label())
+    set_heading(figure, result.label() + doors_left_out(len(result.doors)))
     return figure

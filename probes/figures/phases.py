@@ -10,7 +10,16 @@ from matplotlib.figure import Figure
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.probes import statistics
-from tmpb_probe.probes.figures.style import ZONE, canvas, door_curves, edges, finish, log_if_wide, set_heading
+from tmpb_probe.probes.figures.style import (
+    ZONE,
+    canvas,
+    door_curves,
+    doors_left_out,
+    edges,
+    finish,
+    log_if_wide,
+    set_heading,
+)
 from tmpb_probe.probes.preference import VOID_FRACTION
 from tmpb_probe.probes.table import settings_text
 from tmpb_probe.probes.zone import Zone, position
@@ -21,16 +30,17 @@ _VOID = f"over {VOID_FRACTION:.0%} diverged or tied"
 
 
 class _Axis:
-    """Where an axis's values lie on the page. Numbers that span decades, and words, are spaced evenly."""
+    """Where an axis's values lie on the page. Words, numbers that span decades and uneven cells are spaced evenly."""
 
-    def __init__(self, name: str, values: Sequence[Any]) -> None:
+    def __init__(self, name: str, values: Sequence[Any], as_cells: bool = True) -> None:
         self.name = "λ" if name == "lambda" else name.replace("_", " ")
         self.words = isinstance(values[0], str)
         places = np.arange(len(values)) if self.words else np.array(list(map(position, values)), float)
         self.order = np.argsort(places)
         self.values, gaps = [values[k] for k in self.order], np.diff(places[self.order])
         self.even = self.words or not len(gaps) or not np.isfinite(gaps).all()
-        self.even = self.even or (name not in ("lambda", "gamma") and gaps.max() > 5 * gaps.min())
+        unevenness = 1.5 if as_cells else np.inf if name in ("lambda", "gamma") else 5
+        self.even = self.even or gaps.max() / gaps.min() > unevenness
         self.x = np.arange(len(values), dtype=float) if self.even else places[self.order]
 
     def mark(self, axis: Any) -> None:
@@ -43,7 +53,8 @@ def zone(result: Zone) -> Figure:
     along = result.along
     across = next((name for name in result.numeric if name != along and len(result.axes[name]) > 1), None)
     others = [name for name in result.axes if name not in (along, across)]
-    x = _Axis(along, result.axes[along]) if along else _Axis("lambda", [result.cells[0]["lambda"]])
+    as_cells = bool(across) or "checkpoints" in result.tables
+    x = _Axis(along, result.axes[along], as_cells) if along else _Axis("lambda", [result.cells[0]["lambda"]])
     y = _Axis(across, result.axes[across]) if across else None
 
     def view(array: Array, panel: tuple[int, ...]) -> Array:
@@ -73,7 +84,7 @@ def zone(result: Zone) -> Figure:
             ax.set_title(title + (f" ({lost:,} runs diverged)" if lost else ""))
     cut = f"; the first {len(panels)} of {np.prod(shape)} panels" if len(panels) < np.prod(shape) else ""
     cut += "; after the last episode" * bool(y and "checkpoint_value" in result.sweep.arrays)
-    set_heading(figure, result.label() + cut)
+    set_heading(figure, result.label() + cut + ("" if y else doors_left_out(len(result.sweep.doors))))
     return figure
 
 
@@ -84,9 +95,7 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
     def estimates(ax: Any, view: Any, with_legend: bool) -> None:
         door_curves(ax, x.x, view(sweep["value"]), view(sweep["true_value"]), sweep.doors)
         shade(ax, x.x, view(fraction) > 0.5, label="")
-        if (void := view(result.void)).any():
-            marks = {"transform": ax.get_xaxis_transform(), "color": "black", "markersize": 4, "label": _VOID}
-            ax.plot(x.x[void], np.full(void.sum(), 0.02), "x", **marks)
+        _mark_void(ax, x, view(result.void))
         ax.fill_between([], [], color="#555555", alpha=0.2, linewidth=0, label="middle 90% of seeds")
         if result.zones:  # the one legend serves every panel
             ax.fill_between([], [], **_SHADED, label="most seeds inverted")
@@ -97,10 +106,11 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
         ax.get_legend().set_visible(with_legend)
 
     def course(ax: Any, view: Any, _: bool) -> None:
-        episodes, fractions = view(sweep["checkpoint_episode"]), view(result.checkpoint_fractions())
+        episodes = view(sweep["checkpoint_episode"])
+        inverted, tied, diverged = map(view, result.checkpoint_counts())
         same = (episodes == episodes[0]).all()
         rows = _Axis("episode", episodes[0].tolist()) if same else _Axis("checkpoint", range(1, episodes.shape[1] + 1))
-        _phase(ax, x, rows, fractions, np.isnan(view(sweep["checkpoint_value"])[..., 0]).mean(1) > VOID_FRACTION)
+        _phase(ax, x, rows, inverted / result.seeds, (tied + diverged) / result.seeds > VOID_FRACTION)
 
     def metric(name: str, means: Sequence[Array]) -> Callable[..., None]:
         def draw(ax: Any, view: Any, _: bool) -> None:
@@ -110,6 +120,7 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
             style = {"color": "black", "marker": "o", "markersize": 3, "linestyle": "" if x.words else "-"}
             ax.errorbar(x.x, middle, np.abs([low - middle, high - middle]), elinewidth=0.8, **style)
             log_if_wide(ax, middle)
+            _mark_void(ax, x, view(result.void))
             return finish(ax, "", x.name, name)
 
         return draw
@@ -120,14 +131,22 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
     elif result.ranked:
         kinds += [estimates, course] if "checkpoint_value" in sweep.arrays else [estimates]
     kinds += [metric(name, result.means[name]) for name in result.shown_metrics]
-    value = sweep["value"].mean(-1)
-    return kinds or [metric("estimated value", (statistics.mean(value), *statistics.bootstrap(value)))]
+    value, states = sweep["value"].mean(-1), sweep["value"].shape[-1]
+    name = f"mean estimate of {states:,} states, met or not" if states > 1 else "estimate of one start state"
+    return kinds or [metric(name, (statistics.mean(value), *statistics.bootstrap(value)))]
+
+
+def _mark_void(ax: Any, x: _Axis, void: Array) -> None:
+    if void.any():
+        marks = {"transform": ax.get_xaxis_transform(), "color": "black", "markersize": 4, "label": _VOID}
+        ax.plot(x.x[void], np.full(void.sum(), 0.02), "x", **marks)
 
 
 def shade(ax: Any, x: Array, inside: Array, label: str) -> None:
-    borders = edges(x).clip(*((x[0], x[-1]) if len(x) >= 5 else (None, None)))
+    reach = np.diff(x).min() / 2 if len(x) > 1 else 0.5
+    left, right = np.clip([x - reach, x + reach], *((x[0], x[-1]) if len(x) >= 5 else (-np.inf, np.inf)))
     for start, stop in np.flatnonzero(np.diff(np.concatenate([[0], inside, [0]]))).reshape(-1, 2):
-        ax.axvspan(borders[start], borders[stop], **_SHADED, label=label, zorder=0)
+        ax.axvspan(left[start], right[stop - 1], **_SHADED, label=label, zorder=0)
         label = ""
 
 

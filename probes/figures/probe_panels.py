@@ -11,6 +11,7 @@ from tmpb_probe.probes.figures.style import (
     COLOURS,
     canvas,
     colours_of,
+    doors_left_out,
     finish,
     line,
     log_if_wide,
@@ -20,7 +21,7 @@ from tmpb_probe.probes.figures.style import (
 )
 from tmpb_probe.probes.result import Comparison, Result
 from tmpb_probe.probes.steps import CLASSES
-from tmpb_probe.probes.table import Table, text
+from tmpb_probe.probes.table import MOST_DOORS, Table, text
 
 _MOST_ROWS = 12
 _SIZE = "update size ‖Δθ‖"
@@ -152,7 +153,7 @@ def _by_door(table: Table) -> list[tuple[Table, Any, str, str]]:
     if "door" not in table:
         x = table["step"] if "step" in table else np.array([int(name.split()[-1]) for name in table["state"]])
         return [(table, x, COLOURS["total"], "estimate")]
-    doors = list(dict.fromkeys(table["door"]))[:8]
+    doors = list(dict.fromkeys(table["door"]))[:MOST_DOORS]
     parts = [table.where(table["door"] == door) for door in doors]
     return [
         (part, part["step"], colour, door) for part, colour, door in zip(parts, colours_of(doors), doors, strict=True)
@@ -201,7 +202,7 @@ def _td_errors(ax: Any, table: Table, result: Result) -> None:
 
 
 def _value_course(ax: Any, table: Table, result: Result) -> None:
-    columns = [name for name in table.columns if name.startswith("V(") and name.endswith(")")][:8]
+    columns = [name for name in table.columns if name.startswith("V(") and name.endswith(")")][:MOST_DOORS]
     for name, colour in zip(columns, colours_of([name[2:-1].removesuffix(":1") for name in columns]), strict=True):
         line(ax, table["episode"], table, name, colour, name)
     line(ax, table["episode"], table, "rms_error", "#555555", "RMS error", linestyle=":")
@@ -324,7 +325,7 @@ def probe_figure(report: Result | Comparison) -> Figure:
         figure.subfigures(len(groups), squeeze=False)[:, 0], groups, tables, strict=True
     ):
         gap = f" for {result.about['gap']}" if report.name in ("credit", "units") and "gap" in result.about else ""
-        set_heading(row, f"{report.name}{gap}: {result.label(contrast)}")
+        set_heading(row, f"{report.name}{gap}: {result.label(contrast)}" + doors_left_out(len(found.get("doors", ()))))
         if not result.tables and result.count("diverged"):
             row.text(0.5, 0.5, "Every run diverged.", ha="center")
         for k, (draw, name, column) in enumerate(panels):

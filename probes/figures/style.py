@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.probes.table import Table
+from tmpb_probe.probes.table import MOST_DOORS, Table
 
 COLOURS = {
     "peak": "#D55E00",
@@ -72,6 +72,11 @@ def canvas(rows: int, columns: int, inches: tuple[float, float] = PANEL_INCHES) 
 
 def set_heading(owner: Any, text: str) -> None:
     owner.suptitle(textwrap.fill(text, int(owner.figure.get_figwidth() * 14.5)))
+
+
+def doors_left_out(count: int) -> str:
+    """The end of a heading."""
+    return f"; curves of the first {MOST_DOORS} of {count:,} doors" if count > MOST_DOORS else ""
 
 
 def colours_of(names: Sequence[str]) -> list[str]:
@@ -136,7 +141,7 @@ def edges(centres: Array) -> Array:
 
 def door_curves(ax: Any, x: Array, values: Array, true_values: Array, doors: Sequence[str]) -> None:
     """Mean estimates of x × seed × door, in a band with the middle 90% of the seeds; true values dashed."""
-    for k, (door, colour) in enumerate(zip(doors[:8], colours_of(doors[:8]), strict=True)):
+    for k, (door, colour) in enumerate(zip(doors[:MOST_DOORS], colours_of(doors[:MOST_DOORS]), strict=True)):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a cell where every run diverged is a gap
             mean, band = np.nanmean(values[..., k], 1), np.nanpercentile(values[..., k], [5, 95], axis=1)

@@ -84,6 +84,31 @@ def test_equal_values_are_no_tie_in_a_task_without_doors():
     assert not probes.zone(grid).figure().axes[0].collections[0].get_array().mask.any()
 
 
+def test_a_yes_or_no_metric_is_the_fraction_that_the_probe_gives():
+    settings = {"lr": 0.05, "episodes": 200, "seeds": 20}
+    tp.sweep(**settings, probes=[probes.values], out="s.h5")
+    (cell,), pooled = probes.zone("s.h5").cells, probes.values(tp.record(**settings))
+    assert cell["diverged"] and cell["inverted_fraction"]
+    assert cell["metrics"]["values_inverted"] == pooled.metrics["inverted"] == cell["inverted_fraction"]
+    assert cell["intervals"]["values_inverted"] == list(pooled.intervals["inverted"])
+
+
+def test_whether_a_table_has_a_peak_does_not_depend_on_the_seed():
+    grid = tp.sweep(control="flat", episodes=21, seeds=20, probes=[probes.share])
+    assert np.isnan(grid["share_peak_share"]).all()
+
+
+def test_ties_are_counted_at_checkpoints():
+    result = probes.zone(tp.sweep(lr=0.2, episodes=200, seeds=20, checkpoints=2))
+    assert result.tables["checkpoints"]["tied"][-1] == result.cells[0]["tied"] > 2
+    assert any("diverged or tied" in ax.get_xlabel() for ax in result.figure().axes)
+
+
+def test_a_figure_says_that_it_leaves_doors_out():
+    result = probes.zone(tp.sweep(task={f"d{k}": [1, k] for k in range(10)}, episodes=5, seeds=2))
+    assert "first 8 of 10 doors" in result.figure().get_suptitle().replace("\n", " ")
+
+
 def test_a_diverging_cell_is_counted_and_stops_no_other():
     result = probes.zone(tp.sweep(lr=[0.01, 1e4], seeds=4, probes=[probes.shocks]))
     assert [(cell["diverged"], cell["inverted_fraction"]) for cell in result.cells] == [(0, 1), (4, 0)]

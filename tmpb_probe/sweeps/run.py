@@ -151,12 +151,15 @@ def _assemble(grid: Grid, by_cell: dict[str, Array]) -> Sweep:
         by_cell["checkpoint_episode"] = np.array(
             [checkpoint_episodes(c.episodes, grid.checkpoints) for c in grid.cells]
         )
-    metrics = {name.removeprefix("probe:"): by_cell.pop(name) for name in list(by_cell) if name.startswith("probe:")}
+    metrics, flags = (
+        {name.removeprefix(kind): by_cell.pop(name) for name in list(by_cell) if name.startswith(kind)}
+        for kind in ("probe:", "flag:")
+    )
     axes = {public_name(name): values for name, values in grid.axes.items()}
     for name in metrics.keys() & {*by_cell, *axes}:
         raise BadInput(f"a probe's metric would be stored as {name!r}, which the sweep uses; rename the probe")
     arrays = {name: array.reshape(*grid.shape, *array.shape[1:]) for name, array in (by_cell | metrics).items()}
     details = {"axes": axes, "doors": list(grid.task.doors), "arrays": list(arrays), "metrics": list(metrics)}
     header = {"kind": "sweep", "settings": grid.common_settings(), "seed": grid.seeds.start, "status": "finished"}
-    details["probes"] = list(grid.probes)
+    details |= {"probes": list(grid.probes), "yes_or_no": sorted(flags)}
     return Sweep(header | {"command": grid.command(), "versions": versions("numba"), "details": details}, arrays)

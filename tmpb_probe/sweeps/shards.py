@@ -157,8 +157,11 @@ def _probe_metrics(shard: Shard, backends: _Backends, diverged: Array) -> dict[s
                 outcome = getattr(probe, "metrics_of", probe)(run)
                 found = getattr(outcome, "metrics", outcome)
                 for metric, value in (found if isinstance(found, Mapping) else {"value": found}).items():
-                    metrics[re.sub(r"\W", "_", f"{name}_{metric}")][row, column] = _as_number(name, metric, value)
-    return {f"probe:{name}": values for name, values in metrics.items()}
+                    stored = re.sub(r"\W", "_", f"{name}_{metric}")
+                    metrics[f"probe:{stored}"][row, column] = _as_number(name, metric, value)
+                    if isinstance(value, bool | np.bool_):
+                        metrics[f"flag:{stored}"][row, column] = 1
+    return metrics
 
 
 def _as_number(probe: str, metric: str, value: Any) -> float:
