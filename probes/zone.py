@@ -1,6 +1,7 @@
 """Where in a sweep do most seeds prefer the worse door?"""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -46,7 +47,8 @@ class Zone(Report):
         for name in set(metrics) - set(known):
             raise BadInput(f"the sweep has no metric {name!r}; it has {', '.join(known)}")
         flags = sweep.header["details"].get("yes_or_no", ())  # their fractions are over all seeds
-        self._samples = {name: np.where(sweep["diverged"] & (name in flags), 0, sweep[name]) for name in known}
+        self._samples = {name: sweep[name] for name in known}
+        self._samples |= {name: np.where(sweep["diverged"], 0, sweep[name]) for name in flags}
         self.means = {name: _mean_and_interval(samples, name in flags) for name, samples in self._samples.items()}
         self.shown_metrics = list(metrics) or self._headline_metrics()
         self.cells = self._cells(tied)
@@ -96,13 +98,14 @@ class Zone(Report):
                     zones.append({**dict(others), "axis": along, "start": stretch[0], "stop": stretch[-1]})
         return zones
 
+    @cached_property
     def checkpoint_counts(self) -> Array:
         """The inverted, tied and diverged runs, each as axes × checkpoint."""
         values, truth = self.sweep["checkpoint_value"], self.sweep["true_value"][..., None, None, :]
         return np.asarray(np.sum([*preferences(values, truth), np.isnan(values[..., 0])], -2))
 
     def _checkpoints(self) -> Table:
-        hits, tied, lost = self.checkpoint_counts()
+        hits, tied, lost = self.checkpoint_counts
         fractions, (low, high) = hits / self.seeds, statistics.wilson(hits, self.seeds)
         index = np.indices(fractions.shape).reshape(fractions.ndim, -1)
         keys = {name: np.array(values)[at] for (name, values), at in zip(self.axes.items(), index, strict=False)}

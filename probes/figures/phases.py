@@ -107,7 +107,7 @@ def _kinds(result: Zone, x: _Axis, y: _Axis | None) -> list[Callable[..., None]]
 
     def course(ax: Any, view: Any, _: bool) -> None:
         episodes = view(sweep["checkpoint_episode"])
-        inverted, tied, diverged = map(view, result.checkpoint_counts())
+        inverted, tied, diverged = map(view, result.checkpoint_counts)
         same = (episodes == episodes[0]).all()
         rows = _Axis("episode", episodes[0].tolist()) if same else _Axis("checkpoint", range(1, episodes.shape[1] + 1))
         _phase(ax, x, rows, inverted / result.seeds, (tied + diverged) / result.seeds > VOID_FRACTION)
