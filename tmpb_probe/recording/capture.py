@@ -72,9 +72,8 @@ class Capture:
 
     def _blocks(self, drawn: Iterable[Episodes], writer: Writer) -> Iterator[Episodes]:
         """Whole episodes, as many at a time as fill a block."""
-        block_bytes = (
-            writer.block_bytes if self.every == 1 else FileWriter.block_bytes
-        )  # thinning starts from full rows
+        # A block is thinned only once it is full, so with `every` it stays small in memory too.
+        block_bytes = writer.block_bytes if self.every == 1 else FileWriter.block_bytes
         for episodes in drawn:
             if len(episodes.observations):
                 writer.append({"observations": episodes.observations})
@@ -105,12 +104,8 @@ class Capture:
         memory = channel(self._memory_order, episodes, "f8")
         vectors = aligned_zeros(4 * self.backend.length).reshape(4, -1)
         units = aligned_zeros(padded(int(self.backend.unit_order.max(initial=0)) + 1))
-        gamma, lam, filled, scalars = (
-            self.settings.gamma,
-            self.settings.lam,
-            np.zeros(2, np.int64),
-            np.empty((4, steps)),
-        )
+        filled, scalars = np.zeros(2, np.int64), np.empty((4, steps))
+        gamma, lam = self.settings.gamma, self.settings.lam
         return Tape(gamma, lam, filled, scalars, update, hidden, trace, carry, memory, vectors, units)
 
     def _train(self, episodes: Episodes) -> dict[str, Array]:
