@@ -13,18 +13,32 @@ FOLDER = Path("recordings")
 
 def remember(command: str, path: Path) -> None:
     try:
-        with publishing(FOLDER / f".last-{command}", force=True, sync=False) as temporary:
+        with publishing(
+            FOLDER / f".last-{command}", force=True, sync=False
+        ) as temporary:
             temporary.write_bytes(bytes(path))
     except OSError as error:
-        note(f"Could not make {path} the current file ({error.strerror}); name it in later commands.")
+        note(
+            f"Could not make {path} the current file ({error.strerror}); name it in later commands."
+        )
         with suppress(OSError):
             (FOLDER / f".last-{command}").unlink()
 
 
 def recall(*commands: str) -> Path:
-    pointers = [pointer for command in commands if (pointer := FOLDER / f".last-{command}").is_file()]
+    pointers = [
+        pointer
+        for command in commands
+        if (pointer := FOLDER / f".last-{command}").is_file()
+    ]
     if not pointers:
-        raise BadInput(f"no file was named, and none was made here; run `tmpb-probe {commands[0]}` first")
-    path = Path(os.fsdecode(max(pointers, key=lambda pointer: pointer.stat().st_mtime_ns).read_bytes()))
+        raise BadInput(
+            f"no file was named, and none was made here; run `tmpb-probe {commands[0]}` first"
+        )
+    path = Path(
+        os.fsdecode(
+            max(pointers, key=lambda pointer: pointer.stat().st_mtime_ns).read_bytes()
+        )
+    )
     note(f"Reading {path}")
     return path

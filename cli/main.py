@@ -29,17 +29,24 @@ def main() -> None:
     stream: Any
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cluster's time limit cleans up like Ctrl-C
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # a cluster's time limit cleans up like Ctrl-C
     # The work is spread by our own threads, and the matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ["PYTHONSAFEPATH"] = "1"  # or a worker process would take the folder's own random.py for the library
+    os.environ["PYTHONSAFEPATH"] = (
+        "1"  # or a worker process would take the folder's own random.py for the library
+    )
     try:
         commands.main(prog_name="tmpb-probe", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        _fail("interrupted. Half-written files were dropped; a sweep, or --seeds, resumes if you run it again.", 130)
+        _fail(
+            "interrupted. Half-written files were dropped; a sweep, or --seeds, resumes if you run it again.",
+            130,
+        )
     except BadInput as error:
         _fail(str(error), 2)
     except (BadFile, OSError, ImportError) as error:
@@ -49,7 +56,9 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("TMPB_PROBE_DEBUG"):
             raise
-        _fail(f"{type(error).__name__}: {error} (set TMPB_PROBE_DEBUG=1 to see where)", 1)
+        _fail(
+            f"{type(error).__name__}: {error} (set TMPB_PROBE_DEBUG=1 to see where)", 1
+        )
 
 
 def _fail(message: str, status: int) -> NoReturn:

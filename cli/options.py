@@ -38,18 +38,31 @@ def _setting(name: str) -> Decorator:
 
 settings = together(
     click.option(
-        "--task", metavar="NAME", help="two-door, random-walk, gym:ID or a reward table's file.  [default: two-door]"
+        "--task",
+        metavar="NAME",
+        help="two-door, random-walk, gym:ID or a reward table's file.  [default: two-door]",
     ),
     *map(_setting, DECLARED),
-    click.option("--seed", type=int, default=0, show_default=True, help="The first seed."),
+    click.option(
+        "--seed", type=int, default=0, show_default=True, help="The first seed."
+    ),
 )
 force = click.option("--force", is_flag=True, help="Replace an existing file.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object instead."
+)
 workers = together(
     click.option("--jobs", type=int, help="Cores to use.  [default: all]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
 )
-seeds = click.option("--seeds", type=int, default=200, show_default=True, metavar="COUNT", help="Seeds for each cell.")
+seeds = click.option(
+    "--seeds",
+    type=int,
+    default=200,
+    show_default=True,
+    metavar="COUNT",
+    help="Seeds for each cell.",
+)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -8,15 +8,29 @@ import click
 from tmpb_probe.cli import current, options
 from tmpb_probe.cli.analyze import PROBES
 from tmpb_probe.cli.options import PATH, example, given
+from tmpb_probe.domains import whole
 from tmpb_probe.errors import BadInput
 from tmpb_probe.progress import note
-from tmpb_probe.settings import whole
 
 
-@click.command(epilog=example("record --lambda 0.3 --opt sgd", "record --rule td-lambda --seeds 20 --out runs/td"))
+@click.command(
+    epilog=example(
+        "record --lambda 0.3 --opt sgd",
+        "record --rule td-lambda --seeds 20 --out runs/td",
+    )
+)
 @options.settings
-@click.option("--seeds", type=int, metavar="COUNT", help="Record this many seeds into a folder, one file each.")
-@click.option("--out", type=PATH, help="The file, or with --seeds the folder.  [default: under ./recordings]")
+@click.option(
+    "--seeds",
+    type=int,
+    metavar="COUNT",
+    help="Record this many seeds into a folder, one file each.",
+)
+@click.option(
+    "--out",
+    type=PATH,
+    help="The file, or with --seeds the folder.  [default: under ./recordings]",
+)
 @options.force
 @click.option(
     "--channels",
@@ -25,9 +39,21 @@ from tmpb_probe.settings import whole
     show_default=True,
     help="Wide channels to keep, of update, hidden, weights, trace and optimizer; or all, or none.",
 )
-@click.option("--every", type=int, default=1, metavar="N", help="Keep wide channels for every Nth episode only.")
+@click.option(
+    "--every",
+    type=int,
+    default=1,
+    metavar="N",
+    help="Keep wide channels for every Nth episode only.",
+)
 def record(
-    seed: int, seeds: int | None, out: Path | None, force: bool, channels: str, every: int, **settings: Any
+    seed: int,
+    seeds: int | None,
+    out: Path | None,
+    force: bool,
+    channels: str,
+    every: int,
+    **settings: Any,
 ) -> None:
     """Train a learner, and record every step to HDF5."""
     from tmpb_probe.runs import RecordJob
@@ -40,17 +66,37 @@ def record(
     click.echo(out)
     if diverged:
         which = "The run" if seeds is None else f"{diverged} of the {seeds} runs"
-        note(f"{which} diverged and stopped there; the steps until then are kept. A smaller --lr may help.")
+        note(
+            f"{which} diverged and stopped there; the steps until then are kept. A smaller --lr may help."
+        )
 
 
-@click.command(epilog=example("sweep --lambda 0:1:0.05 --opt sgd,rmsprop --seeds 200", "analyze zone"))
+@click.command(
+    epilog=example(
+        "sweep --lambda 0:1:0.05 --opt sgd,rmsprop --seeds 200", "analyze zone"
+    )
+)
 @options.settings
 @options.seeds
 @click.option(
-    "--probe", "names", type=click.Choice(PROBES), multiple=True, help="Add this probe's metrics; repeatable."
+    "--probe",
+    "names",
+    type=click.Choice(PROBES),
+    multiple=True,
+    help="Add this probe's metrics; repeatable.",
 )
-@click.option("--control", metavar="NAME", help="Apply a control of the verdict, such as spread or small-steps.")
-@click.option("--checkpoints", type=int, default=0, metavar="N", help="Keep the start values N times during training.")
+@click.option(
+    "--control",
+    metavar="NAME",
+    help="Apply a control of the verdict, such as spread or small-steps.",
+)
+@click.option(
+    "--checkpoints",
+    type=int,
+    default=0,
+    metavar="N",
+    help="Keep the start values N times during training.",
+)
 @click.option("--out", type=PATH, help="The file.  [default: under ./recordings]")
 @options.force
 @options.workers
@@ -75,7 +121,14 @@ def sweep(
     from tmpb_probe.sweeps.grid import Grid
     from tmpb_probe.sweeps.run import run_grid
 
-    grid = Grid(given(settings), seeds, seed, [getattr(probes, name) for name in names], control, checkpoints)
+    grid = Grid(
+        given(settings),
+        seeds,
+        seed,
+        [getattr(probes, name) for name in names],
+        control,
+        checkpoints,
+    )
     out = out or current.FOLDER / grid.default_name()
     diverged = run_grid(grid, out, force, jobs, scheduler)["diverged"]
     current.remember("sweep", out)
@@ -83,11 +136,17 @@ def sweep(
     note(f"{diverged.size:,} runs, of which {diverged.sum():,} diverged.")
 
 
-@click.command(epilog=example("verdict --out report.html", "verdict --rule td-lambda --encoding door-count"))
+@click.command(
+    epilog=example(
+        "verdict --out report.html", "verdict --rule td-lambda --encoding door-count"
+    )
+)
 @options.settings
 @options.seeds
 @options.as_json
-@click.option("--out", type=PATH, metavar="REPORT.html", help="Also write a self-contained page.")
+@click.option(
+    "--out", type=PATH, metavar="REPORT.html", help="Also write a self-contained page."
+)
 @options.workers
 def verdict(as_json: bool, out: Path | None, **settings: Any) -> None:
     """Run every control over λ, and decide each claim of the paper.
@@ -97,7 +156,9 @@ def verdict(as_json: bool, out: Path | None, **settings: Any) -> None:
     from tmpb_probe import probes
 
     if out and out.suffix.lower() not in (".html", ".htm"):
-        raise BadInput(f"--out is a web page, so its name must end in .html, unlike {out}")
+        raise BadInput(
+            f"--out is a web page, so its name must end in .html, unlike {out}"
+        )
     result = probes.verdict(**given(settings))
     click.echo(result.to_json()) if as_json else result.print()
     if out:
@@ -106,7 +167,9 @@ def verdict(as_json: bool, out: Path | None, **settings: Any) -> None:
 
 
 @click.command(epilog=example("figures --out docs/figures"))
-@click.option("--out", type=PATH, default="docs/figures", show_default=True, help="The folder.")
+@click.option(
+    "--out", type=PATH, default="docs/figures", show_default=True, help="The folder."
+)
 @options.seeds
 def figures(out: Path, seeds: int) -> None:
     """Make every figure of the manual from nothing."""

@@ -1,18 +1,18 @@
 """Probes turn recordings, or sweeps, into results."""
 
-from tmpb_probe.probes.claims.verdict import verdict
+from tmpb_probe.probes.core.pooling import probe
+from tmpb_probe.probes.core.result import Result
+from tmpb_probe.probes.core.steps import Steps
+from tmpb_probe.probes.core.table import Table
 from tmpb_probe.probes.credit import credit
-from tmpb_probe.probes.horizon import horizon
 from tmpb_probe.probes.overlap import overlap
-from tmpb_probe.probes.pooling import probe
-from tmpb_probe.probes.result import Result
+from tmpb_probe.probes.paper.claims.verdict import verdict
+from tmpb_probe.probes.paper.horizon import horizon
+from tmpb_probe.probes.paper.zone import zone
 from tmpb_probe.probes.share import share
 from tmpb_probe.probes.shocks import shocks
-from tmpb_probe.probes.steps import Steps
-from tmpb_probe.probes.table import Table
 from tmpb_probe.probes.units import units
 from tmpb_probe.probes.values import values
-from tmpb_probe.probes.zone import zone
 
 __all__ = [
     "Result",

@@ -4,7 +4,9 @@ from hypothesis import settings
 
 import tmpb_probe as tp
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=300, database=None
+)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 

@@ -18,7 +18,11 @@ COMMAND = [sys.executable, "-m", "tmpb_probe"]
 
 def cli(*words, status=0, env=None, **options):
     done = subprocess.run(
-        [*COMMAND, *map(str, words)], capture_output=True, text=True, env=os.environ | (env or {}), **options
+        [*COMMAND, *map(str, words)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        **options,
     )
     assert "Traceback" not in done.stderr
     assert done.returncode == status, done.stderr
@@ -33,7 +37,12 @@ def cli_json(*words):
 
 
 def start(*words):
-    return subprocess.Popen([*COMMAND, *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [*COMMAND, *map(str, words)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
 
 
 def wait_until(condition, seconds=120):
@@ -60,7 +69,11 @@ def planted(episodes, module=None, **options):
             for t, (reward, size) in enumerate(episode):
                 module.weight.data[0, count % 2] += size
                 recorder.step(
-                    [1.0, t], reward=reward, td_error=size, terminated=t == len(episode) - 1, trace=[[3.0, 4.0]]
+                    [1.0, t],
+                    reward=reward,
+                    td_error=size,
+                    terminated=t == len(episode) - 1,
+                    trace=[[3.0, 4.0]],
                 )
                 count += 1
     return recorder.recording

@@ -10,7 +10,9 @@ from support import assert_same_arrays, cli, start, wait_until
 import tmpb_probe as tp
 from tmpb_probe import parallel, probes
 
-pytestmark = pytest.mark.skipif(parallel.cores() < 2, reason="one core uses no processes")
+pytestmark = pytest.mark.skipif(
+    parallel.cores() < 2, reason="one core uses no processes"
+)
 
 
 def test_many_files_give_what_runs_in_memory_give_in_each_folder(monkeypatch):
@@ -18,8 +20,14 @@ def test_many_files_give_what_runs_in_memory_give_in_each_folder(monkeypatch):
         Path(lam).mkdir()
         monkeypatch.chdir(lam)
         tp.record(lam=lam, episodes=10, seeds=64, out="runs")
-        from_files, in_memory = probes.shocks("runs"), probes.shocks(tp.record(lam=lam, episodes=10, seeds=64))
-        assert (from_files.metrics, from_files.intervals) == (in_memory.metrics, in_memory.intervals)
+        from_files, in_memory = (
+            probes.shocks("runs"),
+            probes.shocks(tp.record(lam=lam, episodes=10, seeds=64)),
+        )
+        assert (from_files.metrics, from_files.intervals) == (
+            in_memory.metrics,
+            in_memory.intervals,
+        )
     assert psutil.Process().children()
     Path("runs/seed-0040.h5").write_bytes(Path("runs/seed-0040.h5").read_bytes()[:5000])
     with pytest.raises(tp.BadFile, match="seed-0040"):
@@ -34,6 +42,10 @@ def test_a_stopped_gymnasium_sweep_leaves_no_worker_and_resumes(how):
     workers = psutil.Process(process.pid).children()
     assert workers
     process.send_signal(how)
-    assert "Traceback" not in process.communicate(timeout=60)[1]  # the pipe closes when the last worker ends
+    assert (
+        "Traceback" not in process.communicate(timeout=60)[1]
+    )  # the pipe closes when the last worker ends
     assert "Resuming" in cli(*words).stderr
-    assert_same_arrays(tp.load_sweep("s.h5"), tp.sweep(task="gym:FrozenLake-v1", seeds=24, jobs=1))
+    assert_same_arrays(
+        tp.load_sweep("s.h5"), tp.sweep(task="gym:FrozenLake-v1", seeds=24, jobs=1)
+    )

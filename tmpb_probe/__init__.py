@@ -7,12 +7,22 @@ from typing import TYPE_CHECKING, Any
 # Inside a checkout this folder shadows the installed package, which alone holds `probes` and `cli`.
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
-__all__ = ["BadFile", "BadInput", "Recorder", "Recording", "Sweep", "load", "load_sweep", "record", "sweep"]
+__all__ = [
+    "BadFile",
+    "BadInput",
+    "Recorder",
+    "Recording",
+    "Sweep",
+    "load",
+    "load_sweep",
+    "record",
+    "sweep",
+]
 
 if TYPE_CHECKING:
+    from tmpb_probe.agents.recorder import Recorder
     from tmpb_probe.errors import BadFile, BadInput
-    from tmpb_probe.recording.reader import Recording, load
-    from tmpb_probe.recording.recorder import Recorder
+    from tmpb_probe.loading.recordings import Recording, load
     from tmpb_probe.runs import record
     from tmpb_probe.sweeps.run import sweep
     from tmpb_probe.sweeps.store import Sweep, load_sweep
@@ -20,10 +30,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "BadFile": "errors",
     "BadInput": "errors",
-    "Recorder": "recording.recorder",
-    "Recording": "recording.reader",
+    "Recorder": "agents.recorder",
+    "Recording": "loading.recordings",
     "Sweep": "sweeps.store",
-    "load": "recording.reader",
+    "load": "loading.recordings",
     "load_sweep": "sweeps.store",
     "record": "runs",
     "sweep": "sweeps.run",

@@ -51,8 +51,16 @@ def structure_digest(module: Any) -> str:
 
 
 def module_digest(module: Any) -> str:
-    numbers = [tensor.detach().cpu().double().numpy().tobytes() for tensor in (*module.parameters(), *module.buffers())]
+    numbers = [
+        tensor.detach().cpu().double().numpy().tobytes()
+        for tensor in (*module.parameters(), *module.buffers())
+    ]
     frozen = [parameter.requires_grad for parameter in module.parameters()]
     return digest(
-        [structure_digest(module), source_digest(module), frozen, hashlib.sha256(b"".join(numbers)).hexdigest()]
+        [
+            structure_digest(module),
+            source_digest(module),
+            frozen,
+            hashlib.sha256(b"".join(numbers)).hexdigest(),
+        ]
     )

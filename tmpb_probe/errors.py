@@ -29,6 +29,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         from importlib.metadata import requires
 
         # Naming the libraries themselves works however this package was installed.
-        wanted = [line.split(";")[0] for line in requires("tmpb-probe") or [] if f'extra == "{extra}"' in line]
+        wanted = [
+            line.split(";")[0]
+            for line in requires("tmpb-probe") or []
+            if f'extra == "{extra}"' in line
+        ]
         command = " ".join(["pip install", *map(json.dumps, wanted)])
-        raise ImportError(f"this needs {module}, from the extra tmpb-probe[{extra}]: run  {command}") from error
+        raise ImportError(
+            f"this needs {module}, from the extra tmpb-probe[{extra}]: run  {command}"
+        ) from error

@@ -18,7 +18,11 @@ _worker = threading.local()
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (
+        len(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else os.cpu_count() or 1
+    )
 
 
 class Stopped(Exception):
@@ -36,7 +40,11 @@ class Pool(ThreadPoolExecutor):
 
     def __init__(self, workers: int | None = None) -> None:
         self._stop = threading.Event()
-        super().__init__(workers or cores(), initializer=setattr, initargs=(_worker, "stop", self._stop))
+        super().__init__(
+            workers or cores(),
+            initializer=setattr,
+            initargs=(_worker, "stop", self._stop),
+        )
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
@@ -54,15 +62,21 @@ def processes(workers: int | None = None) -> Iterator[Executor]:
     import loky
 
     workers = workers or cores()
-    if workers == 1 or multiprocessing.current_process().daemon:  # a daemon may have no children
+    if (
+        workers == 1 or multiprocessing.current_process().daemon
+    ):  # a daemon may have no children
         with Pool(workers) as threads:
             yield threads
         return
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     # Other arguments give new workers, so a relative path never leads into an earlier folder.
     home = os.getpid(), os.getcwd(), os.stat(".").st_ino
-    pool = loky.get_reusable_executor(workers, initializer=_start_process, initargs=home, env=one_thread)
-    pool.drops_its_work = True  # and loky's shutdown trips over futures that a caller has cancelled
+    pool = loky.get_reusable_executor(
+        workers, initializer=_start_process, initargs=home, env=one_thread
+    )
+    pool.drops_its_work = (
+        True  # and loky's shutdown trips over futures that a caller has cancelled
+    )
     try:
         yield pool
     except BaseException:

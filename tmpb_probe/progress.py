@@ -45,7 +45,9 @@ class Progress:
     def advance(self, amount: float) -> None:
         with self._lock:
             self._done += amount
-            self._due = self._due or time.monotonic() + _QUIET_SECONDS  # compiling is not counted
+            self._due = (
+                self._due or time.monotonic() + _QUIET_SECONDS
+            )  # compiling is not counted
             if time.monotonic() < self._due:
                 return
             if sys.stderr.isatty():
@@ -58,7 +60,9 @@ class Progress:
     def _start_bar(self) -> Any:
         from rich import console, progress
 
-        bar = progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False)
+        bar = progress.Progress(
+            console=console.Console(stderr=True), transient=True, redirect_stdout=False
+        )
         bar.add_task(self._label, total=self._total)
         bar.start()
         return bar

@@ -22,7 +22,9 @@ def uniforms(seeds: Sequence[int], purpose: Purpose, start: int, stop: int) -> A
     """Seed × draw: `stream(seed, purpose).random(stop)[start:]`, without the cost of a generator for each seed."""
     rng = stream(0, purpose)
     state: Any = rng.bit_generator.state
-    state["state"]["counter"][0], skipped = divmod(start, 4)  # Philox yields four numbers a count
+    state["state"]["counter"][0], skipped = divmod(
+        start, 4
+    )  # Philox yields four numbers a count
     draws = np.empty((len(seeds), skipped + stop - start))
     for seed, row in zip(seeds, draws, strict=True):
         state["state"]["key"][0] = seed

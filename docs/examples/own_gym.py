@@ -11,6 +11,10 @@ def push_where_it_leans(observation, rng):
 
 
 run = tp.record(
-    task=gymnasium.make("CartPole-v1"), policy=push_where_it_leans, rule="td-lambda", lr=0.001, episodes=200
+    task=gymnasium.make("CartPole-v1"),
+    policy=push_where_it_leans,
+    rule="td-lambda",
+    lr=0.001,
+    episodes=200,
 )
 print(probes.values(run))

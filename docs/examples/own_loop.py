@@ -17,11 +17,22 @@ with tp.Recorder(net, "mine.h5", gamma=GAMMA, force=True) as recorder:
         for t, reward in enumerate(REWARDS[door]):
             done = t == 3
             value = net(states[door][t])
-            td_error = reward + (0 if done else GAMMA * net(states[door][t + 1]).detach()) - value
+            td_error = (
+                reward
+                + (0 if done else GAMMA * net(states[door][t + 1]).detach())
+                - value
+            )
             optimizer.zero_grad()
             td_error.square().backward()
             optimizer.step()
-            recorder.step(states[door][t], reward=reward, td_error=td_error, terminated=done, value=value, door=door)
+            recorder.step(
+                states[door][t],
+                reward=reward,
+                td_error=td_error,
+                terminated=done,
+                value=value,
+                door=door,
+            )
 
 print(probes.shocks("mine.h5"))
 print(probes.overlap("mine.h5", model=net))

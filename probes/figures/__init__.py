@@ -7,10 +7,16 @@ from matplotlib.figure import Figure
 from tmpb_probe.probes.figures import accounts, phases, probe_panels
 from tmpb_probe.probes.figures.style import styled
 
-_DRAWERS: dict[str, Any] = {"Zone": phases.zone, "Verdict": accounts.controls, "Horizon": accounts.horizon}
+_DRAWERS: dict[str, Any] = {
+    "Zone": phases.zone,
+    "Verdict": accounts.controls,
+    "Horizon": accounts.horizon,
+}
 
 
 def draw(report: Any) -> Figure:
     with styled():
-        figure: Figure = _DRAWERS.get(type(report).__name__, probe_panels.probe_figure)(report)
+        figure: Figure = _DRAWERS.get(type(report).__name__, probe_panels.probe_figure)(
+            report
+        )
         return figure

@@ -7,6 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tmpb_probe.errors import Undefined
+from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.steps import CLASSES
+from tmpb_probe.probes.core.table import MOST_DOORS, Table, text
 from tmpb_probe.probes.figures.style import (
     COLOURS,
     canvas,
@@ -19,9 +22,6 @@ from tmpb_probe.probes.figures.style import (
     set_heading,
     whiskers,
 )
-from tmpb_probe.probes.result import Comparison, Result
-from tmpb_probe.probes.steps import CLASSES
-from tmpb_probe.probes.table import MOST_DOORS, Table, text
 
 _MOST_ROWS = 12
 _SIZE = "update size ‖Δθ‖"
@@ -48,11 +48,27 @@ def _class_lines(ax: Any, table: Table, suffix: str) -> None:
             )
 
 
-def _class_bars(ax: Any, table: Table, column: str, offset: float, width: float, hollow: bool, label: str) -> None:
+def _class_bars(
+    ax: Any,
+    table: Table,
+    column: str,
+    offset: float,
+    width: float,
+    hollow: bool,
+    label: str,
+) -> None:
     colours, x = [COLOURS[name] for name in table["class"]], np.arange(len(table))
-    fill = {"color": "none", "edgecolor": colours, "hatch": "////"} if hollow else {"color": colours}
+    fill = (
+        {"color": "none", "edgecolor": colours, "hatch": "////"}
+        if hollow
+        else {"color": colours}
+    )
     ax.bar(x + offset, table[column], width, yerr=whiskers(table, column), **fill)
-    key = {"color": "none", "edgecolor": "#444444", "hatch": "////"} if hollow else {"color": "#444444"}
+    key = (
+        {"color": "none", "edgecolor": "#444444", "hatch": "////"}
+        if hollow
+        else {"color": "#444444"}
+    )
     ax.bar(0, np.nan, label=label, **key)
     ax.set_xticks(x, table["class"])
 
@@ -60,7 +76,15 @@ def _class_bars(ax: Any, table: Table, column: str, offset: float, width: float,
 def _paired_bars(ax: Any, table: Table, columns: dict[str, str]) -> None:
     present = [name for name in columns if name in table]
     for k, name in enumerate(present):
-        _class_bars(ax, table, name, 0.4 * k - 0.2 * (len(present) - 1), 0.38, k > 0, columns[name])
+        _class_bars(
+            ax,
+            table,
+            name,
+            0.4 * k - 0.2 * (len(present) - 1),
+            0.38,
+            k > 0,
+            columns[name],
+        )
 
 
 def _distribution(ax: Any, table: Table, result: Result) -> None:
@@ -70,9 +94,15 @@ def _distribution(ax: Any, table: Table, result: Result) -> None:
         above = table[name][::-1].cumsum()[::-1][inner]
         if np.isfinite(above).all():
             ax.plot(
-                table["size_from"][inner], above, "--" if name == "matched" else "-", color=COLOURS[name], label=name
+                table["size_from"][inner],
+                above,
+                "--" if name == "matched" else "-",
+                color=COLOURS[name],
+                label=name,
             )
-    used = table["size_to"][np.nansum([table[name] for name in CLASSES], 0) > 0].clip(1e-12, 1e4)
+    used = table["size_to"][np.nansum([table[name] for name in CLASSES], 0) > 0].clip(
+        1e-12, 1e4
+    )
     log_scale(ax, "x")
     ax.set_xlim(max(used[0] / 10, used[-1] / 1e6), used[-1] * 2)
     finish(ax, "Distribution of update sizes", _SIZE, "fraction of steps at or above")
@@ -88,11 +118,15 @@ def _nominal(ax: Any, table: Table, result: Result) -> None:
     _paired_bars(ax, table, {"mean": "applied", "nominal": "nominal α|δ|‖z‖"})
     log_if_wide(ax, [table[name] for name in ("mean", "nominal") if name in table])
     ax.margins(y=0.2)
-    finish(ax, "Applied and nominal size", "class", "mean size", ncols=2, loc="upper left")
+    finish(
+        ax, "Applied and nominal size", "class", "mean size", ncols=2, loc="upper left"
+    )
 
 
 def _shares(ax: Any, table: Table, result: Result) -> None:
-    _paired_bars(ax, table, {"share": "of summed update size", "step_fraction": "of steps"})
+    _paired_bars(
+        ax, table, {"share": "of summed update size", "step_fraction": "of steps"}
+    )
     ax.margins(y=0.25)
     finish(ax, "Share by class", "class", "fraction", loc="upper left")
 
@@ -101,25 +135,56 @@ def _share_course(ax: Any, table: Table, result: Result) -> None:
     _class_lines(ax, table, "_share")
     ax.margins(y=0.3)
     ax.set_ylim(bottom=0)
-    finish(ax, "Share over training", "episode", "fraction of summed size", ncols=3, loc="upper left", columnspacing=1)
+    finish(
+        ax,
+        "Share over training",
+        "episode",
+        "fraction of summed size",
+        ncols=3,
+        loc="upper left",
+        columnspacing=1,
+    )
 
 
 def _displacement(ax: Any, table: Table, result: Result) -> None:
-    _paired_bars(ax, table, {"summed_size": "summed size", "net_displacement": "net displacement"})
+    _paired_bars(
+        ax,
+        table,
+        {"summed_size": "summed size", "net_displacement": "net displacement"},
+    )
     ax.margins(y=0.25)
-    finish(ax, "What is left after cancelling", "class", "distance in weight space", loc="upper left")
+    finish(
+        ax,
+        "What is left after cancelling",
+        "class",
+        "distance in weight space",
+        loc="upper left",
+    )
 
 
 def _heat(ax: Any, values: Any, limit: float, label: str) -> None:
-    image = ax.imshow(values, cmap="PuOr_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")
+    image = ax.imshow(
+        values,
+        cmap="PuOr_r",
+        vmin=-limit,
+        vmax=limit,
+        aspect="auto",
+        interpolation="nearest",
+    )
     ax.figure.colorbar(image, ax=ax).ax.set_title(label, fontsize=8)
 
 
 def _cosines(ax: Any, table: Table, result: Result) -> None:
     table, seed = _one_seed(table)
     names = list(dict.fromkeys(table["state"]))
-    matrix, number = np.full((len(names), len(names)), np.nan), {name: k for k, name in enumerate(names)}
-    matrix[[number[name] for name in table["state"]], [number[name] for name in table["other"]]] = table["cosine"]
+    matrix, number = (
+        np.full((len(names), len(names)), np.nan),
+        {name: k for k, name in enumerate(names)},
+    )
+    matrix[
+        [number[name] for name in table["state"]],
+        [number[name] for name in table["other"]],
+    ] = table["cosine"]
     _heat(ax, matrix, 1, "cosine")
     ticks = range(0, len(names), max(1, len(names) // 4))
     ax.set_xticks(ticks, [names[k][-16:] for k in ticks], rotation=30, ha="right")
@@ -151,21 +216,37 @@ def _unit_course(ax: Any, table: Table, result: Result) -> None:
 def _by_door(table: Table) -> list[tuple[Table, Any, str, str]]:
     """The rows, the x values, the colour and the name of each door, or of a task without doors."""
     if "door" not in table:
-        x = table["step"] if "step" in table else np.array([int(name.split()[-1]) for name in table["state"]])
+        x = (
+            table["step"]
+            if "step" in table
+            else np.array([int(name.split()[-1]) for name in table["state"]])
+        )
         return [(table, x, COLOURS["total"], "estimate")]
     doors = list(dict.fromkeys(table["door"]))[:MOST_DOORS]
     parts = [table.where(table["door"] == door) for door in doors]
     return [
-        (part, part["step"], colour, door) for part, colour, door in zip(parts, colours_of(doors), doors, strict=True)
+        (part, part["step"], colour, door)
+        for part, colour, door in zip(parts, colours_of(doors), doors, strict=True)
     ]
 
 
 def _estimates(ax: Any, table: Table, result: Result) -> None:
     truth = "true_value" if "true_value" in table else "return"
-    estimate = next((name for name in ("estimate", "online_estimate") if name in table), None)
+    estimate = next(
+        (name for name in ("estimate", "online_estimate") if name in table), None
+    )
     for part, x, colour, door in _by_door(table):
         if estimate:
-            line(ax, x, part, estimate, colour, door, marker="o" if len(x) <= 30 else "", markersize=3)
+            line(
+                ax,
+                x,
+                part,
+                estimate,
+                colour,
+                door,
+                marker="o" if len(x) <= 30 else "",
+                markersize=3,
+            )
         ax.plot(x, part[truth], "--", color=colour, linewidth=1)
     ax.plot(
         [],
@@ -175,7 +256,11 @@ def _estimates(ax: Any, table: Table, result: Result) -> None:
         linewidth=1,
         label="true value" if truth == "true_value" else "mean observed return",
     )
-    title = "Estimates at the end" if estimate == "estimate" else "Estimates and returns during training"
+    title = (
+        "Estimates at the end"
+        if estimate == "estimate"
+        else "Estimates and returns during training"
+    )
     finish(ax, title, "step" if "step" in table else "state", "value")
 
 
@@ -202,17 +287,27 @@ def _td_errors(ax: Any, table: Table, result: Result) -> None:
 
 
 def _value_course(ax: Any, table: Table, result: Result) -> None:
-    columns = [name for name in table.columns if name.startswith("V(") and name.endswith(")")][:MOST_DOORS]
-    for name, colour in zip(columns, colours_of([name[2:-1].removesuffix(":1") for name in columns]), strict=True):
+    columns = [
+        name for name in table.columns if name.startswith("V(") and name.endswith(")")
+    ][:MOST_DOORS]
+    for name, colour in zip(
+        columns,
+        colours_of([name[2:-1].removesuffix(":1") for name in columns]),
+        strict=True,
+    ):
         line(ax, table["episode"], table, name, colour, name)
-    line(ax, table["episode"], table, "rms_error", "#555555", "RMS error", linestyle=":")
+    line(
+        ax, table["episode"], table, "rms_error", "#555555", "RMS error", linestyle=":"
+    )
     finish(ax, "Start values over training", "episode", "value")
 
 
 def _credit_map(ax: Any, table: Table, result: Result) -> None:
     names = table["door"] if "door" in table else np.full(len(table), "all")
     doors = list(dict.fromkeys(names))
-    width = -(-table["step"].max() // 100)  # long episodes are summed over runs of steps
+    width = -(
+        -table["step"].max() // 100
+    )  # long episodes are summed over runs of steps
     cells = [doors.index(name) for name in names], (table["step"] - 1) // width
     grid = np.full((len(doors), cells[1].max() + 1), np.nan)
     grid[cells] = 0
@@ -220,7 +315,9 @@ def _credit_map(ax: Any, table: Table, result: Result) -> None:
     limit = np.nanmax(np.abs(grid), initial=0) or 1
     _heat(ax, grid, limit, "credit")
     ax.images[0].set_extent((0.5, width * grid.shape[1] + 0.5, len(doors) - 0.5, -0.5))
-    for (row, column), value in np.ndenumerate(grid) if grid.shape[1] <= 12 and len(doors) <= 8 else ():
+    for (row, column), value in (
+        np.ndenumerate(grid) if grid.shape[1] <= 12 and len(doors) <= 8 else ()
+    ):
         if abs(value) > limit / 20:
             colour = "white" if abs(value) > 0.6 * limit else "black"
             ax.text(
@@ -242,21 +339,41 @@ def _running_credit(ax: Any, table: Table, result: Result) -> None:
     _class_lines(ax, table, "")
     line(ax, table["episode"], table, "total", COLOURS["total"], "total")
     ax.margins(y=0.25)
-    finish(ax, "Running total by class", "episode", "credit", ncols=3, loc="upper left", columnspacing=1)
+    finish(
+        ax,
+        "Running total by class",
+        "episode",
+        "credit",
+        ncols=3,
+        loc="upper left",
+        columnspacing=1,
+    )
 
 
 def _unit_bars(column: str, title: str, y: str) -> Callable[..., None]:
     def panel(ax: Any, table: Table, result: Result) -> None:
         table, seed = _one_seed(table.where(table["unit"] >= 0))
         gap = (
-            next(run["metrics"]["gap"] for run in result.runs if not seed or run["seed"] == table["seed"][0])
+            next(
+                run["metrics"]["gap"]
+                for run in result.runs
+                if not seed or run["seed"] == table["seed"][0]
+            )
             if column == "gap_without"
             else 0
         )
         groups = table["group"] if "group" in table else np.full(len(table), "")
         for group in sorted(set(groups)):
-            part, colour = table.where(groups == group), COLOURS.get(group.removesuffix("_only"), "#777777")
-            ax.bar(part["unit"], part[column] - gap, color=colour, label=group.replace("_", " "))
+            part, colour = (
+                table.where(groups == group),
+                COLOURS.get(group.removesuffix("_only"), "#777777"),
+            )
+            ax.bar(
+                part["unit"],
+                part[column] - gap,
+                color=colour,
+                label=group.replace("_", " "),
+            )
         ax.axhline(0, color="#555555", linewidth=0.8)
         ax.use_sticky_edges = False
         ax.margins(y=0.3 if "group" in table else 0.05)
@@ -294,7 +411,11 @@ _PANELS: dict[str, list[tuple[Callable[..., None], str, str]]] = {
         (_unit_course, "course", "live_units"),
     ],
     "values": [
-        *((_estimates, "states", "estimate"), (_value_course, "course", "episode"), (_td_errors, "states", "td_error")),
+        *(
+            (_estimates, "states", "estimate"),
+            (_value_course, "course", "episode"),
+            (_td_errors, "states", "td_error"),
+        ),
         *((_estimates, "steps", "return"), (_td_errors, "steps", "online_td_error")),
     ],
     "credit": [
@@ -302,21 +423,37 @@ _PANELS: dict[str, list[tuple[Callable[..., None], str, str]]] = {
         (_unit_bars("credit", "Credit by unit", "credit"), "units", "credit"),
     ],
     "units": [
-        (_unit_bars("conductance", "Conductance by unit", "conductance"), "units", "conductance"),
-        (_unit_bars("gap_without", "Ablating one unit", "change of the gap"), "units", "gap_without"),
+        (
+            _unit_bars("conductance", "Conductance by unit", "conductance"),
+            "units",
+            "conductance",
+        ),
+        (
+            _unit_bars("gap_without", "Ablating one unit", "change of the gap"),
+            "units",
+            "gap_without",
+        ),
     ],
 }
 
 
 def probe_figure(report: Result | Comparison) -> Figure:
     groups = (
-        list(zip(report.groups, report.contrasts, strict=True)) if isinstance(report, Comparison) else [(report, {})]
+        list(zip(report.groups, report.contrasts, strict=True))
+        if isinstance(report, Comparison)
+        else [(report, {})]
     )
     if len(groups) > _MOST_ROWS:
-        raise Undefined(f"a figure holds at most {_MOST_ROWS} settings, not {len(groups)}; use a sweep with --probe")
+        raise Undefined(
+            f"a figure holds at most {_MOST_ROWS} settings, not {len(groups)}; use a sweep with --probe"
+        )
     tables = [result.tables | {"metrics": result.main_table()} for result, _ in groups]
     candidates = _PANELS.get(report.name, [(_metrics, "metrics", "value")])
-    panels = [panel for panel in candidates if any(panel[2] in found.get(panel[1], ()) for found in tables)]
+    panels = [
+        panel
+        for panel in candidates
+        if any(panel[2] in found.get(panel[1], ()) for found in tables)
+    ]
     if not panels:
         raise Undefined("the recording allows none of its panels")
     figure = canvas(len(groups), len(panels))
@@ -324,8 +461,16 @@ def probe_figure(report: Result | Comparison) -> Figure:
     for row, (result, contrast), found in zip(
         figure.subfigures(len(groups), squeeze=False)[:, 0], groups, tables, strict=True
     ):
-        gap = f" for {result.about['gap']}" if report.name in ("credit", "units") and "gap" in result.about else ""
-        set_heading(row, f"{report.name}{gap}: {result.label(contrast)}" + doors_left_out(len(found.get("doors", ()))))
+        gap = (
+            f" for {result.about['gap']}"
+            if report.name in ("credit", "units") and "gap" in result.about
+            else ""
+        )
+        set_heading(
+            row,
+            f"{report.name}{gap}: {result.label(contrast)}"
+            + doors_left_out(len(found.get("doors", ()))),
+        )
         if not result.tables and result.count("diverged"):
             row.text(0.5, 0.5, "Every run diverged.", ha="center")
         for k, (draw, name, column) in enumerate(panels):
@@ -344,11 +489,18 @@ def _share_scales(axes: list[Any]) -> None:
         for ax in axes:
             ax.images[0].set_clim(-limit, limit)
             for label in ax.texts:
-                label.set_color("white" if abs(float(label.get_text().replace(",", ""))) > 0.6 * limit else "black")
+                label.set_color(
+                    "white"
+                    if abs(float(label.get_text().replace(",", ""))) > 0.6 * limit
+                    else "black"
+                )
         return
     if any(ax.get_yscale() == "log" for ax in axes):
         for ax in axes:
             log_scale(ax, "y")
     limits = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes])
     for ax in axes:
-        ax.set(xlim=(limits[:, 0].min(), limits[:, 0].max()), ylim=(limits[:, 1].min(), limits[:, 1].max()))
+        ax.set(
+            xlim=(limits[:, 0].min(), limits[:, 0].max()),
+            ylim=(limits[:, 1].min(), limits[:, 1].max()),
+        )

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.probes.table import MOST_DOORS, Table
+from tmpb_probe.probes.core.table import MOST_DOORS, Table
 
 COLOURS = {
     "peak": "#D55E00",
@@ -28,7 +28,16 @@ COLOURS = {
 }
 ZONE = "#009E73"
 PANEL_INCHES = 3.6, 2.9
-_OTHERS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999", "#0072B2", "#D55E00")
+_OTHERS = (
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#999999",
+    "#0072B2",
+    "#D55E00",
+)
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -43,12 +52,20 @@ _STYLE: Any = {
     "svg.hashsalt": "tmpb-probe",
     "pdf.fonttype": 42,
 }
-_NO_DATE: dict[str, Any] = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_NO_DATE: dict[str, Any] = {
+    "png": {"Software": None},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+    with (
+        matplotlib.rc_context(_STYLE),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -62,12 +79,19 @@ class NotebookFigure(Figure):
 def render(figure: Figure, suffix: str) -> bytes:
     """The same figure always gives the same bytes."""
     with styled():
-        figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=170, metadata=_NO_DATE[suffix])
+        figure.savefig(
+            buffer := io.BytesIO(), format=suffix, dpi=170, metadata=_NO_DATE[suffix]
+        )
     return buffer.getvalue()
 
 
-def canvas(rows: int, columns: int, inches: tuple[float, float] = PANEL_INCHES) -> Figure:
-    return NotebookFigure(figsize=(max(5.0, inches[0] * columns), inches[1] * rows + 0.3), layout="constrained")
+def canvas(
+    rows: int, columns: int, inches: tuple[float, float] = PANEL_INCHES
+) -> Figure:
+    return NotebookFigure(
+        figsize=(max(5.0, inches[0] * columns), inches[1] * rows + 0.3),
+        layout="constrained",
+    )
 
 
 def set_heading(owner: Any, text: str) -> None:
@@ -76,7 +100,11 @@ def set_heading(owner: Any, text: str) -> None:
 
 def doors_left_out(count: int) -> str:
     """The end of a heading."""
-    return f"; curves of the first {MOST_DOORS} of {count:,} doors" if count > MOST_DOORS else ""
+    return (
+        f"; curves of the first {MOST_DOORS} of {count:,} doors"
+        if count > MOST_DOORS
+        else ""
+    )
 
 
 def colours_of(names: Sequence[str]) -> list[str]:
@@ -86,19 +114,39 @@ def colours_of(names: Sequence[str]) -> list[str]:
     return [COLOURS.get(name) or next(spare) for name in names]
 
 
-def line(ax: Any, x: Any, table: Table, column: str, colour: str, label: str, **style: Any) -> None:
+def line(
+    ax: Any, x: Any, table: Table, column: str, colour: str, label: str, **style: Any
+) -> None:
     """With its interval over seeds, where it has one."""
     y = table[column].astype(float)
     if (known := np.isfinite(y)).any():
-        ax.plot(x[known], y[known], color=colour, label=label, **{"marker": "o" if known.sum() == 1 else "", **style})
+        ax.plot(
+            x[known],
+            y[known],
+            color=colour,
+            label=label,
+            **{"marker": "o" if known.sum() == 1 else "", **style},
+        )
         if f"{column}_low" in table:
-            ax.fill_between(x, table[f"{column}_low"], table[f"{column}_high"], color=colour, alpha=0.22, linewidth=0)
+            ax.fill_between(
+                x,
+                table[f"{column}_low"],
+                table[f"{column}_high"],
+                color=colour,
+                alpha=0.22,
+                linewidth=0,
+            )
 
 
 def whiskers(table: Table, column: str) -> Array | None:
     if f"{column}_low" not in table:
         return None
-    return np.abs([table[f"{column}_low"] - table[column], table[f"{column}_high"] - table[column]])
+    return np.abs(
+        [
+            table[f"{column}_low"] - table[column],
+            table[f"{column}_high"] - table[column],
+        ]
+    )
 
 
 def finish(ax: Any, title: str, x: str, y: str, **legend: Any) -> None:
@@ -112,7 +160,11 @@ def finish(ax: Any, title: str, x: str, y: str, **legend: Any) -> None:
     ]
     if marks := [mark for mark in marks if mark.get_label()][:12]:
         legend = {"ncols": 2, "fontsize": 6.5, **legend} if len(marks) > 6 else legend
-        ax.legend(marks, [textwrap.shorten(mark.get_label(), 999)[:28] for mark in marks], **legend)
+        ax.legend(
+            marks,
+            [textwrap.shorten(mark.get_label(), 999)[:28] for mark in marks],
+            **legend,
+        )
 
 
 def log_scale(ax: Any, which: str) -> None:
@@ -127,7 +179,11 @@ def log_if_wide(ax: Any, values: Any) -> None:
     """A logarithmic y axis, if the values span decades."""
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
-    if (values >= 0).all() and values.any() and values.max() > 100 * values[values > 0].min():
+    if (
+        (values >= 0).all()
+        and values.any()
+        and values.max() > 100 * values[values > 0].min()
+    ):
         log_scale(ax, "y")
 
 
@@ -136,20 +192,38 @@ def edges(centres: Array) -> Array:
     middles = (centres[1:] + centres[:-1]) / 2
     if not len(middles):
         return np.array([centres[0] - 0.5, centres[0] + 0.5])
-    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+    return np.concatenate(
+        [[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]]
+    )
 
 
-def door_curves(ax: Any, x: Array, values: Array, true_values: Array, doors: Sequence[str]) -> None:
+def door_curves(
+    ax: Any, x: Array, values: Array, true_values: Array, doors: Sequence[str]
+) -> None:
     """Mean estimates of x × seed × door, in a band with the middle 90% of the seeds; true values dashed."""
-    for k, (door, colour) in enumerate(zip(doors[:MOST_DOORS], colours_of(doors[:MOST_DOORS]), strict=True)):
+    for k, (door, colour) in enumerate(
+        zip(doors[:MOST_DOORS], colours_of(doors[:MOST_DOORS]), strict=True)
+    ):
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # a cell where every run diverged is a gap
-            mean, band = np.nanmean(values[..., k], 1), np.nanpercentile(values[..., k], [5, 95], axis=1)
+            warnings.simplefilter(
+                "ignore", RuntimeWarning
+            )  # a cell where every run diverged is a gap
+            mean, band = (
+                np.nanmean(values[..., k], 1),
+                np.nanpercentile(values[..., k], [5, 95], axis=1),
+            )
         if len(x) < 5:
             ax.vlines(x, *band, color=colour, alpha=0.25, linewidth=7)
             ax.plot(x, mean, "o", color=colour, label=door)
             reach = np.diff(edges(x)) / 4
-            ax.hlines(true_values[:, k], x - reach, x + reach, colors=colour, linestyles="dashed", linewidth=1)
+            ax.hlines(
+                true_values[:, k],
+                x - reach,
+                x + reach,
+                colors=colour,
+                linestyles="dashed",
+                linewidth=1,
+            )
         else:
             ax.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
             ax.plot(x, mean, color=colour, label=door)

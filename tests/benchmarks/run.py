@@ -21,7 +21,10 @@ from tmpb_probe import probes
 from tmpb_probe.settings import option_name
 
 HERE = Path(__file__).resolve().parent
-PAGE, MARK = HERE.parent.parent / "docs" / "performance.md", "<!-- make bench writes everything below -->\n"
+PAGE, MARK = (
+    HERE.parent.parent / "docs" / "performance.md",
+    "<!-- make bench writes everything below -->\n",
+)
 PROBES = ("shocks", "share", "overlap", "values", "credit", "units")
 LAMBDAS = [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 VARIANTS = [
@@ -30,7 +33,10 @@ VARIANTS = [
     for opt in ("sgd", "rmsprop", "adam", "rmsprop-global")
 ]
 FIVE = {"task": "five-doors.csv", "lr": 1e-4, "episodes": 100}
-GYMS = [{"task": f"gym:{name}-v1", "rule": "td-lambda", "lr": 1e-3} for name in ("FrozenLake", "CartPole")]
+GYMS = [
+    {"task": f"gym:{name}-v1", "rule": "td-lambda", "lr": 1e-3}
+    for name in ("FrozenLake", "CartPole")
+]
 
 
 def best(function, *arguments, **options):
@@ -45,13 +51,21 @@ def best(function, *arguments, **options):
 
 def python(*words, env=None):
     return subprocess.run(
-        [sys.executable, *map(str, words)], check=True, capture_output=True, env=os.environ | (env or {})
+        [sys.executable, *map(str, words)],
+        check=True,
+        capture_output=True,
+        env=os.environ | (env or {}),
     ).stdout
 
 
 def words(settings):
-    listed = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in settings.items()}
-    return [word for name, value in listed.items() for word in (option_name(name), value)]
+    listed = {
+        name: ",".join(map(str, value)) if isinstance(value, list) else value
+        for name, value in settings.items()
+    }
+    return [
+        word for name, value in listed.items() for word in (option_name(name), value)
+    ]
 
 
 def command(*leading, env=None, **settings):
@@ -60,7 +74,8 @@ def command(*leading, env=None, **settings):
 
 def label(case):
     return ", ".join(
-        str(value) if name in ("task", "rule", "opt") else f"{name} {value}" for name, value in case.items()
+        str(value) if name in ("task", "rule", "opt") else f"{name} {value}"
+        for name, value in case.items()
     )
 
 
@@ -70,15 +85,27 @@ def beside(ours, theirs):
 
 def sweeps():
     yield "case | runs | Python | JAX | ratio | command | JAX process | ratio"
-    cases = [(case, 32 if case["rule"] == "td-lambda" and case["opt"] != "sgd" else 256) for case in VARIANTS]
+    cases = [
+        (case, 32 if case["rule"] == "td-lambda" and case["opt"] != "sgd" else 256)
+        for case in VARIANTS
+    ]
     cases += [({"hidden": 7}, 256), ({"hidden": 100}, 64), ({"hidden": "64x64"}, 32)]
-    cases += [({"hidden": "64x64", "rule": "td-lambda"}, 8), ({"episodes": 100_000}, 8), (FIVE, 32)]
+    cases += [
+        ({"hidden": "64x64", "rule": "td-lambda"}, 8),
+        ({"episodes": 100_000}, 8),
+        (FIVE, 32),
+    ]
     cases += [(FIVE | {"rule": "td-lambda"}, 8), *((case, 32) for case in GYMS)]
     for case, seeds in cases:
         settings = DEFAULTS | case | {"lam": LAMBDAS, "seeds": seeds}
-        assert not tp.sweep(**settings)["diverged"].any(), "a diverged run stops early, which would flatter us"
+        assert not tp.sweep(**settings)["diverged"].any(), (
+            "a diverged run stops early, which would flatter us"
+        )
         whole, warm = json.loads(
-            python(HERE / "with_jax.py", json.dumps(settings | {"hidden": str(settings["hidden"])}))
+            python(
+                HERE / "with_jax.py",
+                json.dumps(settings | {"hidden": str(settings["hidden"])}),
+            )
         )
         ours = best(tp.sweep, **settings), best(command, "sweep", "--force", **settings)
         yield f"{label(case)} | {8 * seeds} | {beside(ours[0], warm)} | {beside(ours[1], whole)}"
@@ -88,7 +115,15 @@ def recording():
     import with_torch
 
     yield "case | in memory | torch | ratio | command | torch process | ratio"
-    cases = [*VARIANTS, {"hidden": "7"}, {"hidden": "100"}, {"hidden": "64x64"}, {"episodes": 100_000}, FIVE, *GYMS]
+    cases = [
+        *VARIANTS,
+        {"hidden": "7"},
+        {"hidden": "100"},
+        {"hidden": "64x64"},
+        {"episodes": 100_000},
+        FIVE,
+        *GYMS,
+    ]
     for case in cases:
         settings = DEFAULTS | case
         assert tp.record(**settings | {"episodes": 100}).status == "finished"
@@ -104,11 +139,19 @@ def own():
     yield "case | ours | alternative | ratio"
     for rule in ("paper", "td-lambda"):
         settings = DEFAULTS | {"rule": rule, "episodes": 300}
-        ours = best(tp.record, model=tp.record(episodes=1).module(0), rule=rule, episodes=300)
+        ours = best(
+            tp.record, model=tp.record(episodes=1).module(0), rule=rule, episodes=300
+        )
         theirs = best(with_torch.record, settings, stepwise=True)
         yield f"a user's module, {rule}, against one backward pass a step | {beside(ours, theirs)}"
-    loggers = lambda net: nullcontext(), lambda net: tp.Recorder(net, "own.h5", force=True), with_torch.HookLogger
-    plain, ours, theirs = (best(with_torch.streaming, 1500, logger) for logger in loggers)
+    loggers = (
+        lambda net: nullcontext(),
+        lambda net: tp.Recorder(net, "own.h5", force=True),
+        with_torch.HookLogger,
+    )
+    plain, ours, theirs = (
+        best(with_torch.streaming, 1500, logger) for logger in loggers
+    )
     yield f"time that logging adds to 1,500 streaming steps ({plain:.2f} s), against hooks | {beside(ours - plain, theirs - plain)}"
 
 
@@ -116,13 +159,26 @@ def probe_times():
     import with_numpy
 
     yield "probe | input | Python | numpy | ratio | command | numpy process | ratio"
-    inputs = {"1 run": {}, "100,000 episodes": {"episodes": 100_000}, "200 runs": {"seeds": 200}}
+    inputs = {
+        "1 run": {},
+        "100,000 episodes": {"episodes": 100_000},
+        "200 runs": {"seeds": 200},
+    }
     for number, (size, settings) in enumerate(inputs.items()):
         paths = tp.record(out=f"input-{number}", **{"seeds": 1} | settings).paths
         for name in PROBES:
-            ours, theirs = getattr(probes, name)(paths[0]).metrics, with_numpy.measure(name, paths[:1])[0]
-            assert all(np.isclose(ours[key], theirs[key], rtol=2e-3) for key in ours.keys() & theirs.keys())
-            warm = best(getattr(probes, name), paths), best(with_numpy.measure, name, paths)
+            ours, theirs = (
+                getattr(probes, name)(paths[0]).metrics,
+                with_numpy.measure(name, paths[:1])[0],
+            )
+            assert all(
+                np.isclose(ours[key], theirs[key], rtol=2e-3)
+                for key in ours.keys() & theirs.keys()
+            )
+            warm = (
+                best(getattr(probes, name), paths),
+                best(with_numpy.measure, name, paths),
+            )
             whole = (
                 best(command, "analyze", name, paths[0].parent, "--json"),
                 best(python, HERE / "with_numpy.py", name, *paths),
@@ -133,22 +189,36 @@ def probe_times():
 def commands():
     import with_numpy
 
-    from tmpb_probe.probes.claims.evidence import CONTROLS
+    from tmpb_probe.probes.paper.claims.evidence import CONTROLS
 
     yield "case | against | ours | alternative | ratio"
     with_torch = best(python, HERE / "with_torch.py", json.dumps(DEFAULTS), "theirs.h5")
-    cold = best(lambda: command("record", "--force", env={"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=".")}))
+    cold = best(
+        lambda: command(
+            "record", "--force", env={"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=".")}
+        )
+    )
     yield f"`record` with an empty compile cache | plain torch | {beside(cold, with_torch)}"
     yield f"`--help` | importing click | {beside(best(command, '--help'), best(python, '-c', 'import click'))}"
     recorded = best(command, "record", "--force", out="one.h5")
     yield f"`analyze credit`, with its figure | `record` | {beside(best(command, 'analyze', 'credit', 'one.h5'), recorded)}"
     for name in ("shocks", "overlap"):
-        each = 200 * (best(lambda: tp.record(out="one.h5", force=True)) + best(with_numpy.measure, name, ["one.h5"]))
-        ours = best(tp.sweep, probes=[getattr(probes, name)]), best(command, "sweep", "--force", probe=name)
+        each = 200 * (
+            best(lambda: tp.record(out="one.h5", force=True))
+            + best(with_numpy.measure, name, ["one.h5"])
+        )
+        ours = (
+            best(tp.sweep, probes=[getattr(probes, name)]),
+            best(command, "sweep", "--force", probe=name),
+        )
         yield f"`tp.sweep` of 200 runs with {name} | 200 × (`tp.record` to a file + numpy) | {beside(ours[0], each)}"
         yield f"`sweep --probe {name}` | the same | {beside(ours[1], each)}"
     probes.verdict(seeds=1)
-    parts = sum(best(tp.sweep, lam="0:1:0.02", control=name) for name in CONTROLS if name != "peak-at-3")
+    parts = sum(
+        best(tp.sweep, lam="0:1:0.02", control=name)
+        for name in CONTROLS
+        if name != "peak-at-3"
+    )
     parts += best(tp.sweep, probes=[probes.shocks, probes.share])
     yield f"`probes.verdict` | its sweeps alone | {beside(best(probes.verdict), parts)}"
     yield f"`verdict` | the same | {beside(best(command, 'verdict'), parts)}"
@@ -160,7 +230,9 @@ def footprint(*arguments):
     parent = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
     parent += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     start = time.perf_counter()
-    kilobytes = int(python("-c", parent, sys.executable, "-m", "tmpb_probe", *arguments))
+    kilobytes = int(
+        python("-c", parent, sys.executable, "-m", "tmpb_probe", *arguments)
+    )
     return time.perf_counter() - start, kilobytes / 1000
 
 
@@ -201,17 +273,26 @@ def main(chosen):
     from tmpb_probe.parallel import cores
     from tmpb_probe.recording.container import processor
 
-    lines = [f"Measured on {cores()} cores of {processor()}, with Python {sys.version.split()[0]}."]
+    lines = [
+        f"Measured on {cores()} cores of {processor()}, with Python {sys.version.split()[0]}."
+    ]
     for name in chosen or SECTIONS:
         lines += ["", f"### {name.capitalize()}", ""]
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             rows = [FIVE_DOORS, *zip(*FIVE_DOORS.values(), strict=True)]
-            Path("five-doors.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+            Path("five-doors.csv").write_text(
+                "\n".join(",".join(map(str, row)) for row in rows)
+            )
             for number, row in enumerate(SECTIONS[name]()):
                 print(row, flush=True)
-                lines += [f"| {row} |", *["|" + " --- |" * (row.count("|") + 1)] * (number == 0)]
+                lines += [
+                    f"| {row} |",
+                    *["|" + " --- |" * (row.count("|") + 1)] * (number == 0),
+                ]
     if not chosen:
-        PAGE.write_text(PAGE.read_text().partition(MARK)[0] + MARK + "\n" + "\n".join(lines) + "\n")
+        PAGE.write_text(
+            PAGE.read_text().partition(MARK)[0] + MARK + "\n" + "\n".join(lines) + "\n"
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,11 @@ import torch
 from torch import nn
 from workloads import GAMMA, TABLES, door_arrays, gym_episodes
 
-OPTIMIZERS = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
+OPTIMIZERS = {
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+    "adam": torch.optim.Adam,
+}
 
 
 def episodes(settings):
@@ -18,8 +22,15 @@ def episodes(settings):
         drawn = gym_episodes(settings["task"], 0, settings["episodes"])
         return [(torch.tensor(x), torch.tensor(r), ended) for x, r, ended in drawn]
     inputs, rewards = map(torch.tensor, door_arrays(settings["task"]))
-    doors = [(torch.cat([x, x[-1:]]), r, True) for x, r in zip(inputs, rewards, strict=True)]
-    return [doors[k] for k in np.random.default_rng(0).integers(len(doors), size=settings["episodes"])]
+    doors = [
+        (torch.cat([x, x[-1:]]), r, True) for x, r in zip(inputs, rewards, strict=True)
+    ]
+    return [
+        doors[k]
+        for k in np.random.default_rng(0).integers(
+            len(doors), size=settings["episodes"]
+        )
+    ]
 
 
 def record(settings, stepwise=False):
@@ -33,7 +44,9 @@ def record(settings, stepwise=False):
     counts = [p.numel() for p in parameters]
     # torch has no RMSprop with one moment; the ordinary one costs about the same.
     optimizer = OPTIMIZERS[settings["opt"].removesuffix("-global")](parameters, lr)
-    log = {name: [] for name in ("td_error", "trace_norm", "update", "hidden", "weights")}
+    log = {
+        name: [] for name in ("td_error", "trace_norm", "update", "hidden", "weights")
+    }
 
     def forward(x):
         hidden = [x := layer(x).relu() for layer in body]
@@ -67,7 +80,12 @@ def record(settings, stepwise=False):
             else:
                 update = lr * 2 * lam**t * delta * slope
                 total = total + update / lr
-            keep(td_error=delta[None], trace_norm=trace.norm()[None], update=update.float()[None], hidden=hidden[None])
+            keep(
+                td_error=delta[None],
+                trace_norm=trace.norm()[None],
+                update=update.float()[None],
+                hidden=hidden[None],
+            )
         if settings["rule"] != "td-lambda":
             ascend(total)
 
@@ -76,11 +94,21 @@ def record(settings, stepwise=False):
     def batched(x, rewards, ended):
         if (steps := len(rewards)) not in shapes:
             t = torch.arange(steps, dtype=torch.float64)
-            shapes[steps] = torch.eye(steps).double(), ((GAMMA * lam) ** (t[:, None] - t).abs()).tril(), 2 * lam**t
+            shapes[steps] = (
+                torch.eye(steps).double(),
+                ((GAMMA * lam) ** (t[:, None] - t).abs()).tril(),
+                2 * lam**t,
+            )
         identity, decay, emphasis = shapes[steps]
         values, hidden = forward(x[:-1])
         slopes = torch.cat(
-            [g.flatten(1) for g in torch.autograd.grad(values, parameters, identity, is_grads_batched=True)], 1
+            [
+                g.flatten(1)
+                for g in torch.autograd.grad(
+                    values, parameters, identity, is_grads_batched=True
+                )
+            ],
+            1,
         )
         with torch.no_grad():
             last = values.new_zeros(1) if ended else forward(x[-1:])[0]
@@ -97,7 +125,9 @@ def record(settings, stepwise=False):
 
     for walk in walks:
         keep(weights=flat(parameters)[None])
-        (step_by_step if stepwise or settings["rule"] == "td-lambda" else batched)(*walk)
+        (step_by_step if stepwise or settings["rule"] == "td-lambda" else batched)(
+            *walk
+        )
     return {name: torch.cat(blocks).numpy() for name, blocks in log.items()}
 
 
@@ -105,9 +135,16 @@ def streaming(steps, logger):
     """Streaming TD(λ) with a 128×128 layer-norm network. `logger(net)` is a context that gives a `step` function."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    blocks = [part for size in (8, 128) for part in (nn.Linear(size, 128), nn.LayerNorm(128), nn.LeakyReLU())]
+    blocks = [
+        part
+        for size in (8, 128)
+        for part in (nn.Linear(size, 128), nn.LayerNorm(128), nn.LeakyReLU())
+    ]
     net = nn.Sequential(*blocks, nn.Linear(128, 1))
-    traces, states = [torch.zeros_like(p) for p in net.parameters()], torch.randn(steps + 1, 8)
+    traces, states = (
+        [torch.zeros_like(p) for p in net.parameters()],
+        torch.randn(steps + 1, 8),
+    )
     with logger(net) as log:
         for k in range(steps):
             with torch.no_grad():
@@ -117,9 +154,13 @@ def streaming(steps, logger):
             net.zero_grad()
             value.backward()
             for parameter, trace in zip(net.parameters(), traces, strict=True):
-                parameter.data.add_(trace.mul_(0.8 * GAMMA).add_(parameter.grad), alpha=1e-4 * delta)
+                parameter.data.add_(
+                    trace.mul_(0.8 * GAMMA).add_(parameter.grad), alpha=1e-4 * delta
+                )
             if log:
-                log.step(states[k], reward=reward, td_error=delta, value=value, trace=traces)
+                log.step(
+                    states[k], reward=reward, td_error=delta, value=value, trace=traces
+                )
 
 
 class HookLogger:
@@ -130,7 +171,11 @@ class HookLogger:
         self.datasets, self.t = {}, 0
         self.before = nn.utils.parameters_to_vector(net.parameters()).detach()
         for linear in [part for part in net if isinstance(part, nn.Linear)][1:]:
-            linear.register_forward_pre_hook(lambda part, inputs: self.seen.update({part: inputs[0].detach().clone()}))
+            linear.register_forward_pre_hook(
+                lambda part, inputs: self.seen.update(
+                    {part: inputs[0].detach().clone()}
+                )
+            )
 
     def __enter__(self):
         return self
@@ -141,8 +186,17 @@ class HookLogger:
     def step(self, observation, reward, td_error, value, trace):
         now = nn.utils.parameters_to_vector(self.net.parameters()).detach()
         update, self.before = now - self.before, now
-        rows = {"observation": observation, "reward": reward, "td_error": td_error, "value": value.item()}
-        rows |= {"update": update, "update_norm": update.norm(), "hidden": torch.cat(list(self.seen.values()))}
+        rows = {
+            "observation": observation,
+            "reward": reward,
+            "td_error": td_error,
+            "value": value.item(),
+        }
+        rows |= {
+            "update": update,
+            "update_norm": update.norm(),
+            "hidden": torch.cat(list(self.seen.values())),
+        }
         rows["trace_norm"] = nn.utils.parameters_to_vector(trace).norm()
         rows |= {"episode": 0, "t": self.t, "terminated": False, "truncated": False}
         self.t += 1
@@ -151,7 +205,11 @@ class HookLogger:
             if name not in self.datasets:
                 chunks = (max(1, 16384 // row.size), *row.shape)
                 self.datasets[name] = self.file.create_dataset(
-                    name, (0, *row.shape), row.dtype, maxshape=(None, *row.shape), chunks=chunks
+                    name,
+                    (0, *row.shape),
+                    row.dtype,
+                    maxshape=(None, *row.shape),
+                    chunks=chunks,
                 )
             dataset = self.datasets[name]
             dataset.resize(len(dataset) + 1, axis=0)

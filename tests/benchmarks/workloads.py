@@ -3,9 +3,20 @@
 import numpy as np
 
 TWO_DOOR = {"steady": [2.0] * 10, "peak": [0, 0, 10, 0, 0, 0, 0, 0, 0, 6.0]}
-FIVE_DOORS = {f"door {k}": np.random.default_rng(k).normal(k / 10, 1, 200).round(3).tolist() for k in range(5)}
+FIVE_DOORS = {
+    f"door {k}": np.random.default_rng(k).normal(k / 10, 1, 200).round(3).tolist()
+    for k in range(5)
+}
 TABLES = {"two-door": TWO_DOOR, "five-doors.csv": FIVE_DOORS}
-DEFAULTS = {"task": "two-door", "rule": "paper", "opt": "sgd", "hidden": "16", "lr": 0.01, "episodes": 1000, "lam": 0.3}
+DEFAULTS = {
+    "task": "two-door",
+    "rule": "paper",
+    "opt": "sgd",
+    "hidden": "16",
+    "lr": 0.01,
+    "episodes": 1000,
+    "lam": 0.3,
+}
 GAMMA = 0.95
 
 
@@ -23,7 +34,10 @@ def gym_episodes(task, seed, count):
     """For each episode: its inputs with one after the last step, its rewards, and whether it terminated."""
     import gymnasium
 
-    env, rng = gymnasium.make(task.removeprefix("gym:"), disable_env_checker=True), np.random.default_rng(seed)
+    env, rng = (
+        gymnasium.make(task.removeprefix("gym:"), disable_env_checker=True),
+        np.random.default_rng(seed),
+    )
     codes, actions = (
         np.eye(env.observation_space.n) if env.observation_space.shape == () else None,
         int(env.action_space.n),
@@ -32,7 +46,13 @@ def gym_episodes(task, seed, count):
     for _ in range(count):
         seen, rewards, terminated, truncated = [env.reset()[0]], [], False, False
         while not (terminated or truncated):
-            observation, reward, terminated, truncated, _ = env.step(int(rng.random() * actions))
+            observation, reward, terminated, truncated, _ = env.step(
+                int(rng.random() * actions)
+            )
             seen.append(observation)
             rewards.append(reward)
-        yield np.array(seen, float) if codes is None else codes[seen], np.array(rewards, float), terminated
+        yield (
+            np.array(seen, float) if codes is None else codes[seen],
+            np.array(rewards, float),
+            terminated,
+        )

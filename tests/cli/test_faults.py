@@ -15,7 +15,17 @@ from support import assert_same_arrays, cli, start, wait_until
 import tmpb_probe as tp
 
 LONG_RECORD = ("record", "--episodes", 200_000, "--out", "a.h5", "--force")
-SWEEP = ("sweep", "--lambda", "0:1:0.1", "--episodes", 20_000, "--seeds", 60, "--out", "s.h5")
+SWEEP = (
+    "sweep",
+    "--lambda",
+    "0:1:0.1",
+    "--episodes",
+    20_000,
+    "--seeds",
+    60,
+    "--out",
+    "s.h5",
+)
 
 
 def leftovers():
@@ -32,7 +42,9 @@ def test_a_stopped_record_harms_nothing(how):
     tp.record(episodes=3, out="a.h5")
     before = Path("a.h5").read_bytes()
     process = start(*LONG_RECORD)
-    wait_until(lambda: any(path.stat().st_size > 1e6 for path in Path().glob(".*.partial")))
+    wait_until(
+        lambda: any(path.stat().st_size > 1e6 for path in Path().glob(".*.partial"))
+    )
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode == (-9 if how == signal.SIGKILL else 130)
@@ -64,7 +76,9 @@ def test_shards_of_other_settings_are_never_mixed_in(monkeypatch):
         patch.setattr(tp.Sweep, "save", lambda *_: 1 / 0)
         tp.sweep(lr=0.001, episodes=20, seeds=3, out="s.h5")
     assert leftovers()
-    assert_same_arrays(tp.sweep(episodes=20, seeds=3, out="s.h5"), tp.sweep(episodes=20, seeds=3))
+    assert_same_arrays(
+        tp.sweep(episodes=20, seeds=3, out="s.h5"), tp.sweep(episodes=20, seeds=3)
+    )
     assert not leftovers()
 
 
@@ -81,14 +95,21 @@ def test_a_write_that_runs_out_of_room_fails_cleanly(words, limit):
     """A limit on file size fails a write as a full disk does, and needs no privilege."""
     tp.record(episodes=3, out="a.h5")
     before = Path("a.h5").read_bytes()
-    done = cli(*words, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    done = cli(
+        *words,
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
     assert "File too large" in done.stderr.splitlines()[-1]
     assert Path("a.h5").read_bytes() == before
     assert not list(Path().rglob("*.partial"))
 
 
 def test_of_two_writers_one_wins_whole():
-    writers = {lam: start("record", "--lambda", lam, "--episodes", 10_000, "--out", "a.h5") for lam in (0.1, 0.9)}
+    writers = {
+        lam: start("record", "--lambda", lam, "--episodes", 10_000, "--out", "a.h5")
+        for lam in (0.1, 0.9)
+    }
     messages = {lam: writer.communicate()[1] for lam, writer in writers.items()}
     winner, loser = sorted(writers, key=lambda lam: writers[lam].returncode)
     assert (writers[winner].returncode, writers[loser].returncode) == (0, 2)
@@ -108,15 +129,32 @@ def test_two_writers_of_one_sweep_both_succeed(whole_sweep):
 def test_dask_finishes_a_sweep_though_a_worker_is_killed(whole_sweep):
     dask = [sys.executable, "-m", "dask"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    processes = [subprocess.Popen([*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "at.json"], **quiet)]
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    processes = [
+        subprocess.Popen(
+            [*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "at.json"],
+            **quiet,
+        )
+    ]
     try:
-        wait_until(lambda: Path("at.json").exists() and "tcp:" in Path("at.json").read_text())
+        wait_until(
+            lambda: Path("at.json").exists() and "tcp:" in Path("at.json").read_text()
+        )
         address = re.search(r"tcp://[\d.:]+", Path("at.json").read_text())[0]
         for name in "ab":  # folders of their own: workers need no shared disk
             Path(name).mkdir()
             processes.append(
-                subprocess.Popen([*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"], cwd=name, **quiet)
+                subprocess.Popen(
+                    [*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"],
+                    cwd=name,
+                    **quiet,
+                )
             )
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=60)

@@ -7,7 +7,13 @@ import tmpb_probe as tp
 from tmpb_probe import probes
 
 RULES = ["paper", "td-lambda", "lambda-return"]
-OPTIMIZERS = [{"opt": "sgd"}, {"momentum": 0.6}, {"opt": "rmsprop"}, {"opt": "adam"}, {"opt": "rmsprop-global"}]
+OPTIMIZERS = [
+    {"opt": "sgd"},
+    {"momentum": 0.6},
+    {"opt": "rmsprop"},
+    {"opt": "adam"},
+    {"opt": "rmsprop-global"},
+]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -22,7 +28,10 @@ def test_every_rule_and_optimizer_equals_torch_and_its_credits_add_up(rule, opti
 
     metrics = probes.credit(tp.record(rule=rule, episodes=300, **optimizer)).metrics
     assert abs(metrics["residual"]) < 1e-3 * metrics["summed_sizes"]
-    credits = sum(metrics[f"{name}_credit"] for name in ("peak", "end", "quiet", "steady", "carry"))
+    credits = sum(
+        metrics[f"{name}_credit"]
+        for name in ("peak", "end", "quiet", "steady", "carry")
+    )
     assert credits + metrics["residual"] == pytest.approx(metrics["gap_change"])
 
 
@@ -30,7 +39,13 @@ def test_every_rule_and_optimizer_equals_torch_and_its_credits_add_up(rule, opti
     "settings",
     [
         {"target": "attached"},
-        {"target": "attached", "clip": 0.02, "opt": "rmsprop", "decay": 0.9, "eps": 1e-3},
+        {
+            "target": "attached",
+            "clip": 0.02,
+            "opt": "rmsprop",
+            "decay": 0.9,
+            "eps": 1e-3,
+        },
         {"rule": "td-lambda", "clip": 0.03},
         {"lam": 0},
         {"lam": 1, "gamma": 1, "peak_step": 10},
@@ -61,13 +76,26 @@ def test_a_processor_without_vector_extensions_gives_the_same_bits():
         env={"NUMBA_CPU_NAME": "generic"},
     )
     assert_replays(tp.load("a.h5"))
-    np.testing.assert_array_equal(tp.load("a.h5")["weights"], tp.record(opt="rmsprop", episodes=20)["weights"])
+    np.testing.assert_array_equal(
+        tp.load("a.h5")["weights"], tp.record(opt="rmsprop", episodes=20)["weights"]
+    )
 
 
 def test_a_tables_lambda_return_update_is_the_sum_of_td_errors_times_traces():
-    run = tp.record(model="tabular", rule="lambda-return", lam=0.7, lr=0.1, episodes=30, channels="all")
-    backward_view = np.add.reduceat(run["td_error"][:, None] * run["trace"], run.episode_starts[:-1])
-    np.testing.assert_allclose(np.diff(run["weights"], axis=0), 0.1 * backward_view, atol=1e-6)
+    run = tp.record(
+        model="tabular",
+        rule="lambda-return",
+        lam=0.7,
+        lr=0.1,
+        episodes=30,
+        channels="all",
+    )
+    backward_view = np.add.reduceat(
+        run["td_error"][:, None] * run["trace"], run.episode_starts[:-1]
+    )
+    np.testing.assert_allclose(
+        np.diff(run["weights"], axis=0), 0.1 * backward_view, atol=1e-6
+    )
 
 
 def test_the_optimizers_state_is_recorded_on_request():

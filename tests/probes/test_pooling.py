@@ -10,7 +10,7 @@ from support import planted
 
 import tmpb_probe as tp
 from tmpb_probe import probes
-from tmpb_probe.probes import statistics
+from tmpb_probe.probes.core import statistics
 
 # Mean and standard deviation over 200 seeds, from two independent float64 prototypes, at λ = 0.3.
 EXPECTED = {
@@ -31,10 +31,17 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize(("column", "settings"), list(enumerate([{}, {"opt": "rmsprop"}, {"rule": "td-lambda"}])))
+@pytest.mark.parametrize(
+    ("column", "settings"),
+    list(enumerate([{}, {"opt": "rmsprop"}, {"rule": "td-lambda"}])),
+)
 def test_the_probes_agree_with_the_prototypes(column, settings):
     runs = tp.record(seeds=60, channels="weights", **settings)
-    found = probes.shocks(runs).metrics | probes.share(runs).metrics | probes.overlap(runs).metrics
+    found = (
+        probes.shocks(runs).metrics
+        | probes.share(runs).metrics
+        | probes.overlap(runs).metrics
+    )
     for name, columns in EXPECTED.items():
         mean, deviation = columns[column]
         assert abs(found[name] - mean) < 4 * deviation * np.sqrt(1 / 60 + 1 / 200), name
@@ -42,7 +49,9 @@ def test_the_probes_agree_with_the_prototypes(column, settings):
 
 def test_wilson_ends_solve_the_score_equation():
     for end in statistics.wilson(7, 20):
-        assert abs(7 / 20 - end) == pytest.approx(1.959964 * np.sqrt(end * (1 - end) / 20))
+        assert abs(7 / 20 - end) == pytest.approx(
+            1.959964 * np.sqrt(end * (1 - end) / 20)
+        )
     assert (statistics.wilson(0, 5)[0], statistics.wilson(5, 5)[1]) == (0, 1)
 
 
@@ -57,7 +66,10 @@ def test_the_bootstrap_nears_the_normal_interval_and_skips_nan():
 
 
 def test_seeds_are_pooled_and_settings_are_not():
-    sgd, adam = tp.record(seeds=4, episodes=30), tp.record(seeds=3, episodes=30, opt="adam")
+    sgd, adam = (
+        tp.record(seeds=4, episodes=30),
+        tp.record(seeds=3, episodes=30, opt="adam"),
+    )
     single = [probes.share(run).metrics["peak_share"] for run in sgd]
     result = probes.share(sgd, adam, sgd[0])
     assert result.labels == ["opt = sgd", "opt = adam"]
@@ -70,29 +82,45 @@ def test_seeds_are_pooled_and_settings_are_not():
 
 
 def test_tables_with_the_same_name_but_other_rewards_are_not_pooled():
-    runs = [tp.record(task={"a": [1, reward]}, model="tabular", episodes=3, seed=reward) for reward in (2, 3)]
+    runs = [
+        tp.record(task={"a": [1, reward]}, model="tabular", episodes=3, seed=reward)
+        for reward in (2, 3)
+    ]
     assert len(probes.shocks(runs).groups) == 2
 
 
 def test_own_loops_are_pooled_only_when_they_name_their_seeds():
     episodes = [[(0, 1), (5, 2), (0, 1)]]
     assert len(probes.shocks(planted(episodes), planted(episodes)).groups) == 2
-    assert len(probes.shocks(planted(episodes, seed=0), planted(episodes, seed=1)).runs) == 2
+    assert (
+        len(probes.shocks(planted(episodes, seed=0), planted(episodes, seed=1)).runs)
+        == 2
+    )
     with pytest.raises(tp.BadInput, match="same settings and seed"):
-        probes.shocks(planted(episodes, seed=0), planted([[(0, 1), (5, 3), (0, 1)]], seed=0))
+        probes.shocks(
+            planted(episodes, seed=0), planted([[(0, 1), (5, 3), (0, 1)]], seed=0)
+        )
 
 
 def test_diverged_runs_are_counted_and_never_averaged():
-    runs = [planted([[(0, 1), (5, size), (0, 1)]], seed=seed) for seed, size in enumerate((2, 4, np.inf))]
+    runs = [
+        planted([[(0, 1), (5, size), (0, 1)]], seed=seed)
+        for seed, size in enumerate((2, 4, np.inf))
+    ]
     result = probes.shocks(runs)
     assert result.metrics["peak_mean"] == 3
     assert "3 seeds, 1 diverged" in result.heading()
 
 
 def test_results_show_in_a_notebook_and_convert():
-    result = probes.values([partial(tp.record, episodes=9, seed=seed) for seed in range(3)])
+    result = probes.values(
+        [partial(tp.record, episodes=9, seed=seed) for seed in range(3)]
+    )
     assert "rms_error" in result._repr_html_()
-    assert result.to_dataframe().set_index("metric")["value"]["gap"] == result.metrics["gap"]
+    assert (
+        result.to_dataframe().set_index("metric")["value"]["gap"]
+        == result.metrics["gap"]
+    )
     assert len(result.to_dataframe("states")) == 20
     assert result.figure()._repr_png_().startswith(b"\x89PNG")
     assert tp.record(episodes=2).to_dataframe()["t"].tolist() == [*range(10)] * 2
@@ -100,14 +128,22 @@ def test_results_show_in_a_notebook_and_convert():
 
 def test_door_names_stay_text():
     names = ["=1+1", "<b>", "$x_1$", "[red]", "größe", "_low"]
-    settings = {"task": {name: [k, 1] for k, name in enumerate(names)}, "model": "tabular", "episodes": 60}
+    settings = {
+        "task": {name: [k, 1] for k, name in enumerate(names)},
+        "model": "tabular",
+        "episodes": 60,
+    }
     result = probes.values(tp.record(out="a.h5", **settings))
     zone = probes.zone(tp.sweep(lam=[0.1, 0.9], seeds=2, out="b.h5", **settings).path)
     assert all(name in repr(result) and name in repr(zone) for name in names)
     assert "<td>&lt;b&gt;</td>" in result._repr_html_()
     cells = [row[0] for row in csv.reader(io.StringIO(result.tables["doors"].to_csv()))]
     assert cells[1:] == ["'=1+1", *names[1:]]
-    assert not any(cell.startswith("=") for row in csv.reader(io.StringIO(zone.main_table().to_csv())) for cell in row)
+    assert not any(
+        cell.startswith("=")
+        for row in csv.reader(io.StringIO(zone.main_table().to_csv()))
+        for cell in row
+    )
     for each in (result, zone):
         figure = each.figure("a.svg")
         ElementTree.parse("a.svg")

@@ -6,8 +6,8 @@ import pytest
 
 import tmpb_probe as tp
 from tmpb_probe import probes
-from tmpb_probe.probes.claims import rules
-from tmpb_probe.probes.claims.evidence import CONTROLS, Cells
+from tmpb_probe.probes.paper.claims import rules
+from tmpb_probe.probes.paper.claims.evidence import CONTROLS, Cells
 from tmpb_probe.sweeps import run as sweeps
 from tmpb_probe.sweeps.store import Sweep
 
@@ -52,23 +52,39 @@ def test_the_default_verdict_agrees_with_the_prototypes(monkeypatch):
     assert not verdicts(result, "inconclusive")
     for name, expected in EXPECTED.items():
         found = result.evidence[name].fraction[5:40:5]
-        spread = np.sqrt((np.multiply(expected, np.subtract(1, expected)) + 0.02) * (1 / 40 + 1 / 200))
+        spread = np.sqrt(
+            (np.multiply(expected, np.subtract(1, expected)) + 0.02)
+            * (1 / 40 + 1 / 200)
+        )
         assert (np.abs(found - expected) < 3.5 * spread).all(), name
     assert result.evidence["peak-at-3"].sweep is result.evidence["baseline"].sweep
-    assert gathered.call_count == len(CONTROLS)  # the probed sweep takes its place, and the horizon reuses `tabular`
+    assert gathered.call_count == len(
+        CONTROLS
+    )  # the probed sweep takes its place, and the horizon reuses `tabular`
 
     horizon = result.horizon
     assert horizon.misleading == [3, 4]
     simulated = horizon.sweep["value"]
-    assert (np.abs(simulated.mean(1) - horizon.exact) < 4.5 * simulated.std(1) / np.sqrt(40) + 1e-6).all()
+    assert (
+        np.abs(simulated.mean(1) - horizon.exact)
+        < 4.5 * simulated.std(1) / np.sqrt(40) + 1e-6
+    ).all()
 
 
 def test_the_verdict_can_change(monkeypatch):
-    monkeypatch.setattr("tmpb_probe.probes.claims.evidence.CONTROLS", ("baseline", "small-steps"))
     monkeypatch.setattr(
-        "tmpb_probe.probes.claims.verdict.CLAIMS", {"it": probes.claims.catalogue.CLAIMS["needs-large-steps"]}
+        "tmpb_probe.probes.paper.claims.evidence.CONTROLS", ("baseline", "small-steps")
     )
-    assert probes.verdict(rule="td-lambda", encoding="door-count", seeds=50).claims["it"]["verdict"] == "supported"
+    monkeypatch.setattr(
+        "tmpb_probe.probes.paper.claims.verdict.CLAIMS",
+        {"it": probes.paper.claims.catalogue.CLAIMS["needs-large-steps"]},
+    )
+    assert (
+        probes.verdict(rule="td-lambda", encoding="door-count", seeds=50).claims["it"][
+            "verdict"
+        ]
+        == "supported"
+    )
 
 
 def test_two_seeds_settle_nothing():
@@ -95,9 +111,21 @@ def cells(*inverted, diverged=0, learned=True):
     value = np.zeros((len(inverted), 100, 2))
     value[..., 1] = np.where(np.arange(100) < np.array(inverted)[:, None], 1, -1)
     value[-1, 100 - diverged :] = np.nan
-    arrays = {"value": value, "true_value": np.tile([1.0, 0], (len(value), 1)), "diverged": np.isnan(value[..., 0])}
-    arrays |= {"first_rms_error": np.ones((len(value), 100)), "rms_error": np.full((len(value), 100), 1.5 - learned)}
-    return Cells(Sweep({"details": {"axes": {"lambda": np.linspace(0, 1, len(value)).tolist()}}}, arrays))
+    arrays = {
+        "value": value,
+        "true_value": np.tile([1.0, 0], (len(value), 1)),
+        "diverged": np.isnan(value[..., 0]),
+    }
+    arrays |= {
+        "first_rms_error": np.ones((len(value), 100)),
+        "rms_error": np.full((len(value), 100), 1.5 - learned),
+    }
+    return Cells(
+        Sweep(
+            {"details": {"axes": {"lambda": np.linspace(0, 1, len(value)).tolist()}}},
+            arrays,
+        )
+    )
 
 
 class Control(dict):
@@ -119,5 +147,9 @@ class Control(dict):
 )
 def test_decision_rules(planted, zone, removes, needs):
     evidence = Control(it=planted)
-    found = rules.has_zone(planted), rules.removes_zone(evidence, "it"), rules.is_needed(evidence, "it")
+    found = (
+        rules.has_zone(planted),
+        rules.removes_zone(evidence, "it"),
+        rules.is_needed(evidence, "it"),
+    )
     assert [finding.verdict for finding in found] == [zone, removes, needs]

@@ -28,9 +28,14 @@ SAMPLES = ROOT / "recordings" / "samples"
 def test_other_readers_find_what_was_in_memory(options):
     expected = tp.record(**options)
     stored = tp.record(out="a.h5", **options)
-    with h5py.File("a.h5") as file, xarray.open_dataset("a.h5", engine="h5netcdf") as dataset:
+    with (
+        h5py.File("a.h5") as file,
+        xarray.open_dataset("a.h5", engine="h5netcdf") as dataset,
+    ):
         assert json.loads(file.attrs["settings"]) == expected.settings
-        assert all(item.fletcher32 and item.attrs["description"] for item in file.values())
+        assert all(
+            item.fletcher32 and item.attrs["description"] for item in file.values()
+        )
         assert not any(str(dim).startswith("phony") for dim in dataset.dims)
         for name in expected.shapes:
             for found in (file[name][:], dataset[name].values, stored[name]):
@@ -39,9 +44,13 @@ def test_other_readers_find_what_was_in_memory(options):
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 255, 40_000, 300_001])
 def test_hdf5_accepts_our_checksums(rows):
-    data = np.random.default_rng(rows).integers(0, 256 if rows % 2 else 3, rows, dtype=np.uint8)
+    data = np.random.default_rng(rows).integers(
+        0, 256 if rows % 2 else 3, rows, dtype=np.uint8
+    )
     with h5py.File("a.h5", "w") as file:
-        dataset = file.create_dataset("x", (rows,), "u1", chunks=(rows,), compression="gzip", fletcher32=True)
+        dataset = file.create_dataset(
+            "x", (rows,), "u1", chunks=(rows,), compression="gzip", fletcher32=True
+        )
         dataset.id.write_direct_chunk((0,), chunks.encode(data))
     with h5py.File("a.h5") as file:
         np.testing.assert_array_equal(file["x"][:], data)
@@ -51,19 +60,32 @@ def test_thinning_keeps_every_nth_episode_and_the_last_weights(run):
     thin = tp.record(episodes=200, every=30)
     assert thin["snapshot"].tolist() == [0, 30, 60, 90, 120, 150, 180, 200]
     np.testing.assert_array_equal(thin["weights"], run["weights"][thin["snapshot"]])
-    np.testing.assert_array_equal(thin["update"], run["update"][run["episode"] % 30 == 0])
+    np.testing.assert_array_equal(
+        thin["update"], run["update"][run["episode"] % 30 == 0]
+    )
     assert probes.shocks(thin).metrics == probes.shocks(run).metrics
     assert "--every 1" in probes.credit(thin).reasons["peak_credit"]
-    assert "--channels weights" in probes.values(tp.record(episodes=3, channels="none")).reasons["rms_error"]
+    assert (
+        "--channels weights"
+        in probes.values(tp.record(episodes=3, channels="none")).reasons["rms_error"]
+    )
 
 
 def test_results_do_not_depend_on_the_size_of_blocks(run, monkeypatch):
-    runs = [run, tp.record(episodes=60, rule="td-lambda"), tp.record(episodes=60, opt="adam")]
+    runs = [
+        run,
+        tp.record(episodes=60, rule="td-lambda"),
+        tp.record(episodes=60, opt="adam"),
+    ]
     chosen = (probes.shocks, probes.share, probes.overlap, probes.values, probes.credit)
     expected = [probe(each, window="7:55") for probe in chosen for each in runs]
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 7000)
     monkeypatch.setattr("tmpb_probe.arrays.BLOCK_BYTES", 3000)
-    for before, after in zip(expected, (probe(each, window="7:55") for probe in chosen for each in runs), strict=True):
+    for before, after in zip(
+        expected,
+        (probe(each, window="7:55") for probe in chosen for each in runs),
+        strict=True,
+    ):
         assert after.metrics == pytest.approx(before.metrics, abs=1e-8)
         for name, table in before.tables.items():
             for row, other in zip(table.rows(), after.tables[name].rows(), strict=True):
@@ -99,10 +121,13 @@ def _virtual(file):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda file: file.attrs.modify("format_version", 2), "newer"),
+        (lambda file: file.attrs.modify("format_version", 3), "newer"),
         (lambda file: file.attrs.__delitem__("kind"), "not one that tmpb-probe wrote"),
         (lambda file: file.attrs.create("status", "diverged"), "checksum"),
-        (lambda file: file.__setitem__("more", h5py.ExternalLink("other.h5", "x")), "link"),
+        (
+            lambda file: file.__setitem__("more", h5py.ExternalLink("other.h5", "x")),
+            "link",
+        ),
         (lambda file: file.__setitem__("more", h5py.SoftLink("/value")), "link"),
         (lambda file: file.__delitem__("reward"), "`reward` is missing"),
         (_replace("value", external="other.bin"), "external or virtual"),
@@ -137,7 +162,9 @@ def test_empty_foreign_truncated_and_wrong_kinds_of_file_are_refused():
         tp.load_sweep(SAMPLES / "recording-format-1.h5")
 
 
-@pytest.mark.parametrize(("name", "load"), [("recording", tp.load), ("sweep", tp.load_sweep)])
+@pytest.mark.parametrize(
+    ("name", "load"), [("recording", tp.load), ("sweep", tp.load_sweep)]
+)
 def test_a_flipped_bit_is_refused_or_changes_nothing(name, load):
     path, rng, refused = SAMPLES / f"{name}-format-1.h5", np.random.default_rng(0), 0
     sound, whole = load(path), path.read_bytes()
@@ -158,10 +185,19 @@ def test_the_format_1_samples_open_whole():
     run = tp.load(SAMPLES / "recording-format-1.h5")
     assert_replays(run)
     peaks = run["reward"] == 10
-    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(run["update_norm"][peaks].mean())
+    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(
+        run["update_norm"][peaks].mean()
+    )
     # The figures below were read from the samples with h5py when format 1 was fixed.
     assert probes.share(run).metrics["peak_share"] == pytest.approx(0.12676992)
     assert probes.credit(run).metrics["residual_fraction"] < 1e-3
     cells = probes.zone(SAMPLES / "sweep-format-1.h5").cells
-    assert [cell["inverted_fraction"] for cell in cells] == [0.0, 0.125, 1.0, 0.0, 0.0, 0.0]
+    assert [cell["inverted_fraction"] for cell in cells] == [
+        0.0,
+        0.125,
+        1.0,
+        0.0,
+        0.0,
+        0.0,
+    ]
     assert cells[2]["values"]["peak"] == pytest.approx(36.903212)

@@ -17,28 +17,47 @@ def test_true_values_equal_iterated_policy_evaluation(name):
     for _ in range(600):
         values = np.array(
             [
-                sum(p * (r + 0.95 * values[s] * (not done)) for a in table[state].values() for p, s, r, done in a) / 4
+                sum(
+                    p * (r + 0.95 * values[s] * (not done))
+                    for a in table[state].values()
+                    for p, s, r, done in a
+                )
+                / 4
                 for state in table
             ]
         )
     solved = tasks.resolve(f"gym:{name}").true_values(0.95)
     met = np.isfinite(solved)
-    assert met.sum() == {"FrozenLake-v1": 11, "CliffWalking-v1": 37}[name]  # not holes, cliffs or goals
+    assert (
+        met.sum() == {"FrozenLake-v1": 11, "CliffWalking-v1": 37}[name]
+    )  # not holes, cliffs or goals
     np.testing.assert_allclose(solved[met], values[met], rtol=1e-9)
 
 
 def test_a_policy_table_is_followed_and_solved():
     policy = np.zeros((16, 4))
-    policy[:, 1], policy[[8, 13, 14]] = 1, [0, 0, 1, 0]  # down, and right where the safe path turns
+    policy[:, 1], policy[[8, 13, 14]] = (
+        1,
+        [0, 0, 1, 0],
+    )  # down, and right where the safe path turns
     lake = gymnasium.make("FrozenLake-v1", is_slippery=False)
-    run = tp.record(task=lake, policy=policy, model="tabular", rule="td-lambda", lr=0.5, episodes=100)
+    run = tp.record(
+        task=lake,
+        policy=policy,
+        model="tabular",
+        rule="td-lambda",
+        lr=0.5,
+        episodes=100,
+    )
     assert run["state"][:6].tolist() == [0, 4, 8, 9, 13, 14]
     assert run["true_value"][0] == pytest.approx(0.95**5)
     assert probes.values(run).metrics["rms_error"] < 1e-6
 
 
 def test_a_wrapper_that_changes_rewards_voids_the_table():
-    doubled = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda reward: 2 * reward)
+    doubled = gymnasium.wrappers.TransformReward(
+        gymnasium.make("FrozenLake-v1"), lambda reward: 2 * reward
+    )
     assert np.isnan(tasks.resolve(doubled).true_values(0.95)).all()
 
 
@@ -46,19 +65,34 @@ def test_tuple_observations_are_one_hot_parts():
     run = tp.record(task="gym:Blackjack-v1", model="linear", episodes=30)
     assert run["observations"].shape == (32 * 11 * 2, 32 + 11 + 2)
     assert (run["observations"].sum(1) == 3).all()
-    assert_same_arrays(run, tp.record(task="gym:Blackjack-v1", model="linear", episodes=30))
+    assert_same_arrays(
+        run, tp.record(task="gym:Blackjack-v1", model="linear", episodes=30)
+    )
 
 
 def test_without_a_table_values_are_compared_with_returns():
     run = tp.record(
-        task="gym:CartPole-v1", policy=lambda observation, rng: rng.integers(2), rule="td-lambda", episodes=6
+        task="gym:CartPole-v1",
+        policy=lambda observation, rng: rng.integers(2),
+        rule="td-lambda",
+        episodes=6,
     )
-    left = np.repeat(run.episode_starts[1:], np.diff(run.episode_starts)) - np.arange(run.steps)
+    left = np.repeat(run.episode_starts[1:], np.diff(run.episode_starts)) - np.arange(
+        run.steps
+    )
     returns = (1 - 0.95**left) / 0.05
-    estimates = run.module()(torch.tensor(run["observations"][run["state"]])).detach().numpy()[:, 0]
+    estimates = (
+        run.module()(torch.tensor(run["observations"][run["state"]]))
+        .detach()
+        .numpy()[:, 0]
+    )
     result = probes.values(run)
-    assert result.metrics["rms_error"] == pytest.approx(np.sqrt(np.mean((estimates - returns) ** 2)))
-    assert result.metrics["online_rms_error"] == pytest.approx(np.sqrt(np.mean((run["value"] - returns) ** 2)))
+    assert result.metrics["rms_error"] == pytest.approx(
+        np.sqrt(np.mean((estimates - returns) ** 2))
+    )
+    assert result.metrics["online_rms_error"] == pytest.approx(
+        np.sqrt(np.mean((run["value"] - returns) ** 2))
+    )
     assert "observed returns" in result.summary
     assert "no step is a peak" in probes.shocks(run).reasons["peak_mean"]
 
@@ -70,7 +104,9 @@ def test_an_endless_episode_is_truncated_at_the_cap(monkeypatch):
 
 
 def test_a_nan_reward_is_named():
-    broken = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), lambda reward: float("nan"))
+    broken = gymnasium.wrappers.TransformReward(
+        gymnasium.make("FrozenLake-v1"), lambda reward: float("nan")
+    )
     with pytest.raises(tp.BadInput, match="reward of nan"):
         tp.record(task=broken)
 
@@ -85,7 +121,12 @@ def test_a_subclass_with_its_own_step_does_not_inherit_true_values():
 
 
 def test_a_file_made_with_a_users_code_is_never_taken_for_a_new_request():
-    settings = {"task": "gym:CartPole-v1", "policy": lambda observation: 0, "episodes": 2, "out": "a.h5"}
+    settings = {
+        "task": "gym:CartPole-v1",
+        "policy": lambda observation: 0,
+        "episodes": 2,
+        "out": "a.h5",
+    }
     tp.record(**settings)
     with pytest.raises(FileExistsError):
         tp.record(**settings)

@@ -64,20 +64,34 @@ def test_any_text_gives_a_table_or_a_clear_error(text):
 
 
 @given(
-    st.lists(st.lists(st.integers(-9999, 9999), min_size=1, max_size=5), min_size=2, max_size=4),
+    st.lists(
+        st.lists(st.integers(-9999, 9999), min_size=1, max_size=5),
+        min_size=2,
+        max_size=4,
+    ),
     st.sampled_from(",;\t"),
 )
 def test_a_written_table_reads_back(columns, separator):
-    table = {f"door {k}": [cents / 100 for cents in column] for k, column in enumerate(columns)}
-    rows = [[str(c[t]) if t < len(c) else "" for c in table.values()] for t in range(max(map(len, columns)))]
+    table = {
+        f"door {k}": [cents / 100 for cents in column]
+        for k, column in enumerate(columns)
+    }
+    rows = [
+        [str(c[t]) if t < len(c) else "" for c in table.values()]
+        for t in range(max(map(len, columns)))
+    ]
     assert parse_table("\n".join(map(separator.join, [list(table), *rows]))) == table
 
 
 def test_the_two_door_table_equals_the_built_in_task(run):
     rows = [f"2;{reward}" for reward in (0, 0, 10, 0, 0, 0, 0, 0, 0, 6)]
-    Path("doors.csv").write_text("\n".join(["steady;peak", *rows]), encoding="utf-8-sig")
+    Path("doors.csv").write_text(
+        "\n".join(["steady;peak", *rows]), encoding="utf-8-sig"
+    )
     tp.record(task="doors.csv", episodes=200, out="a.h5")
     Path("doors.csv").unlink()
     assert_same_arrays(tp.load("a.h5"), run)
     # Σ 2γᵗ, and 10γ² + 6γ⁹
-    assert run["true_value"][[0, 10]] == pytest.approx([2 * (1 - 0.95**10) / 0.05, 10 * 0.95**2 + 6 * 0.95**9])
+    assert run["true_value"][[0, 10]] == pytest.approx(
+        [2 * (1 - 0.95**10) / 0.05, 10 * 0.95**2 + 6 * 0.95**9]
+    )

@@ -44,14 +44,24 @@ class Architecture:
         for fan_in, fan_out in self.layers:
             middle = start + fan_in * fan_out
             stop = middle + self.bias * fan_out
-            yield weights[..., start:middle].reshape(*weights.shape[:-1], fan_out, fan_in), weights[..., middle:stop]
+            yield (
+                weights[..., start:middle].reshape(
+                    *weights.shape[:-1], fan_out, fan_in
+                ),
+                weights[..., middle:stop],
+            )
             start = stop
 
     def first_weights(self, seeds: Sequence[int]) -> Array:
         """Seed × weight. U(±1/√fan_in) as in torch, equal in every copy; a table starts at 0."""
         if not self.bias:
             return np.zeros((len(seeds), self.copy_size))
-        bound = np.concatenate([np.full((fan_in + 1) * fan_out, fan_in**-0.5) for fan_in, fan_out in self.layers])
+        bound = np.concatenate(
+            [
+                np.full((fan_in + 1) * fan_out, fan_in**-0.5)
+                for fan_in, fan_out in self.layers
+            ]
+        )
         draws = uniforms(seeds, "weights", 0, self.copy_size)
         return np.tile((2 * draws - 1) * bound, self.copies)
 
@@ -59,14 +69,19 @@ class Architecture:
         """Each weight's layer and hidden unit: the unit it feeds or, in the last layer, the one it reads; else −1."""
         layer, unit = np.zeros(self.copy_size, int), np.full(self.copy_size, -1)
         starts = np.cumsum([0, *self.hidden])
-        for depth, (layers, (matrix, bias)) in enumerate(zip(self.split(layer), self.split(unit), strict=True)):
+        for depth, (layers, (matrix, bias)) in enumerate(
+            zip(self.split(layer), self.split(unit), strict=True)
+        ):
             layers[0][:] = layers[1][:] = depth
             if depth < len(self.hidden):
                 bias[:] = np.arange(starts[depth], starts[depth + 1])
                 matrix[:] = bias[:, None]
             elif self.hidden:
                 matrix[:] = np.arange(starts[-2], starts[-1])
-        units = [np.where(unit < 0, -1, unit + copy * starts[-1]) for copy in range(self.copies)]
+        units = [
+            np.where(unit < 0, -1, unit + copy * starts[-1])
+            for copy in range(self.copies)
+        ]
         return np.tile(layer, self.copies), np.concatenate(units)
 
     @cached_property
@@ -84,12 +99,17 @@ class Architecture:
             matrix[:] = start + np.arange(fan_in) * width + np.arange(fan_out)[:, None]
             bias[:] = start + rows * width + np.arange(len(bias))
             start = padded(start + (rows + self.bias) * width)
-        return np.concatenate([order + copy * start for copy in range(self.copies)]), start * self.copies
+        return np.concatenate(
+            [order + copy * start for copy in range(self.copies)]
+        ), start * self.copies
 
     def unit_order(self) -> Array:
         """Where each hidden unit lies among the kernel's activations."""
         starts = np.cumsum([0, *map(padded, self.hidden * self.copies)])
-        ranges = [start + np.arange(width) for start, width in zip(starts, self.hidden * self.copies, strict=False)]
+        ranges = [
+            start + np.arange(width)
+            for start, width in zip(starts, self.hidden * self.copies, strict=False)
+        ]
         return np.concatenate([np.empty(0, np.int64), *ranges])
 
 
@@ -98,16 +118,26 @@ def observations_for(settings: Settings) -> Array:
     if settings.model != "tabular":
         return settings.task.observations(settings.encoding)
     if not settings.task.listed:
-        raise BadInput(f"--model tabular needs states that can be listed, and {settings.task.name} has too many")
+        raise BadInput(
+            f"--model tabular needs states that can be listed, and {settings.task.name} has too many"
+        )
     return one_hot(settings.task.state_count)
 
 
 def architecture_for(settings: Settings, inputs: int) -> Architecture:
     if settings.model == "separate" and not settings.task.doors:
-        raise BadInput(f"--model separate needs a task with doors, and {settings.task.name} has none")
-    hidden = tuple(map(int, settings.hidden.split("x"))) if settings.applies("hidden") else ()
+        raise BadInput(
+            f"--model separate needs a task with doors, and {settings.task.name} has none"
+        )
+    hidden = (
+        tuple(map(int, settings.hidden.split("x")))
+        if settings.applies("hidden")
+        else ()
+    )
     copies = len(settings.task.doors) if settings.model == "separate" else 1
     architecture = Architecture(inputs, hidden, settings.model != "tabular", copies)
     if (count := architecture.copy_size * copies) > MAX_WEIGHTS:
-        raise BadInput(f"the model would have {count:,} weights; the limit is {MAX_WEIGHTS:,}")
+        raise BadInput(
+            f"the model would have {count:,} weights; the limit is {MAX_WEIGHTS:,}"
+        )
     return architecture

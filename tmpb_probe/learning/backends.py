@@ -9,11 +9,12 @@ import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.architecture import architecture_for, observations_for, padded
-from tmpb_probe.learning.jit import call_compiled
+from tmpb_probe.learning.kernel.jit import call_compiled
+from tmpb_probe.learning.kernel.vectors import aligned_zeros
 from tmpb_probe.learning.learner import Learner
 from tmpb_probe.learning.loop import loop
 from tmpb_probe.learning.models import Inputs, Linear, Network, Sizes
-from tmpb_probe.learning.vectors import aligned_zeros
+from tmpb_probe.recording.header import NetworkSizes
 from tmpb_probe.settings import Settings
 
 _WIDEST_PACK = 64
@@ -42,7 +43,7 @@ class Backend(Protocol):
 def backend_for(settings: Settings) -> Backend:
     if isinstance(settings.model, str):
         return BuiltIn(settings)
-    from tmpb_probe.learning.torch_backend import ModuleBackend
+    from tmpb_probe.agents.module_backend import ModuleBackend
 
     return ModuleBackend(settings)
 
@@ -50,7 +51,9 @@ def backend_for(settings: Settings) -> Backend:
 class BuiltIn:
     def __init__(self, settings: Settings) -> None:
         self.observations = observations_for(settings)
-        self.architecture = architecture = architecture_for(settings, self.observations.shape[1])
+        self.architecture = architecture = architecture_for(
+            settings, self.observations.shape[1]
+        )
         self.weight_order, self.length = architecture.kernel_layout
         self.trained_count = len(self.weight_order)
         self.unit_order = architecture.unit_order()
@@ -63,7 +66,9 @@ class BuiltIn:
         self._bias_input = architecture.bias and not widths
         layers = widths or (0,), sum(widths), math.gcd(_WIDEST_PACK, *widths)
         copies = architecture.copies, self.length // architecture.copies
-        self._sizes = Sizes(architecture.inputs, active + self._bias_input, binary, *layers, *copies)
+        self._sizes = Sizes(
+            architecture.inputs, active + self._bias_input, binary, *layers, *copies
+        )
         self._inputs = self._sparse(self.observations)
 
     def first_weights(self, seeds: Sequence[int]) -> Array:
@@ -72,11 +77,14 @@ class BuiltIn:
     def labels(self) -> dict[str, Array]:
         layer, unit = self.architecture.weight_labels()
         hidden = self.architecture.hidden
-        unit_layer = np.tile(np.repeat(np.arange(len(hidden)), np.array(hidden, int)), self.architecture.copies)
+        unit_layer = np.tile(
+            np.repeat(np.arange(len(hidden)), np.array(hidden, int)),
+            self.architecture.copies,
+        )
         return {"weight_layer": layer, "weight_unit": unit, "unit_layer": unit_layer}
 
     def about(self) -> dict[str, Any]:
-        return {"architecture": asdict(self.architecture)}
+        return {"network": NetworkSizes(**asdict(self.architecture))}
 
     def model(self, extra_observations: Array, slots: int) -> Linear | Network:
         inputs = self._inputs
@@ -86,7 +94,13 @@ class BuiltIn:
         if not self._sizes.units:
             return Linear(self._sizes, inputs, activations)
         units = self._sizes.units
-        return Network(self._sizes, inputs, activations, aligned_zeros(units), np.zeros(units, np.uint32))
+        return Network(
+            self._sizes,
+            inputs,
+            activations,
+            aligned_zeros(units),
+            np.zeros(units, np.uint32),
+        )
 
     def run(self, rule: Any, learner: Learner, *rest: Any) -> None:
         variant = self._sizes, *map(type, (rule, learner.optimizer, learner.sink))
@@ -97,6 +111,8 @@ class BuiltIn:
         position = np.argsort(observations == 0, axis=1, kind="stable")[:, :active]
         amount = np.take_along_axis(observations, position, 1)
         if self._bias_input:
-            position = np.column_stack([position, np.full(len(position), self.weight_order[-1])])
+            position = np.column_stack(
+                [position, np.full(len(position), self.weight_order[-1])]
+            )
             amount = np.column_stack([amount, np.ones(len(amount))])
         return Inputs(position.astype(np.uint32).ravel(), amount.ravel(), self._door)

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.jit import inlined, inlined_methods
-from tmpb_probe.learning.lanes import lanes
-from tmpb_probe.learning.vectors import add_scaled, clear, norm
+from tmpb_probe.learning.kernel.jit import inlined, inlined_methods
+from tmpb_probe.learning.kernel.lanes import lanes
+from tmpb_probe.learning.kernel.vectors import add_scaled, clear, norm
 from tmpb_probe.tasks.base import TERMINAL
 
 
@@ -28,7 +28,13 @@ class Workspace(NamedTuple):
 
 @inlined
 def add_direction(
-    into: Array, factor: float, model: Any, weights: Array, episode: Episode, t: int, ahead: float
+    into: Array,
+    factor: float,
+    model: Any,
+    weights: Array,
+    episode: Episode,
+    t: int,
+    ahead: float,
 ) -> None:
     """Add factor · (∇V(sₜ) + ahead · ∇V(sₜ₊₁))."""
     model.add_gradient(into, factor, weights, episode.state[t], t)
@@ -44,7 +50,11 @@ class Learner(NamedTuple):
     work: Workspace
 
     def evaluate(self, episode: Episode, t: int, state: int, slot: int) -> bool:
-        value = 0.0 if state == TERMINAL else self.model.forward(self.work.weights, state, slot)
+        value = (
+            0.0
+            if state == TERMINAL
+            else self.model.forward(self.work.weights, state, slot)
+        )
         self.work.values[t] = value
         return abs(value) <= episode.bound  # false for NaN
 
@@ -57,38 +67,64 @@ class Learner(NamedTuple):
 
     def evaluate_pair(self, episode: Episode, t: int) -> bool:
         """Evaluate sₜ into slot 0 and sₜ₊₁ into slot 1."""
-        return self.evaluate(episode, t, episode.state[t], 0) & self.evaluate(episode, t + 1, episode.next_state[t], 1)
+        return self.evaluate(episode, t, episode.state[t], 0) & self.evaluate(
+            episode, t + 1, episode.next_state[t], 1
+        )
 
     def td_error_at(self, episode: Episode, t: int, gamma: float) -> float:
         """δₜ = rₜ + γV(sₜ₊₁) − V(sₜ)"""
-        td_error: float = episode.reward[t] + gamma * self.work.values[t + 1] - self.work.values[t]
+        td_error: float = (
+            episode.reward[t] + gamma * self.work.values[t + 1] - self.work.values[t]
+        )
         return td_error
 
     def clipped(self, factor: float, vector: Array) -> float:
         """The factor, shrunk until ‖α · factor · vector‖ is within the clip."""
         size = abs(factor) * norm(vector)
-        return factor * (self.work.largest_direction / size) if size > self.work.largest_direction else factor
+        return (
+            factor * (self.work.largest_direction / size)
+            if size > self.work.largest_direction
+            else factor
+        )
 
     def step_on_sum(self, episode: Episode, ahead: float) -> None:
         """One optimizer step on Σgₜ, with gₜ = coefficientₜ · (∇V(sₜ) + ahead · ∇V(sₜ₊₁))."""
         work = self.work
         for i in lanes(work.direction):
-            work.direction[i] = -0.0  # a plain 0 compiles to a call of memset, which costs 5% of a small run
+            work.direction[
+                i
+            ] = (
+                -0.0
+            )  # a plain 0 compiles to a call of memset, which costs 5% of a small run
         for t in range(episode.steps):
             if work.largest_direction:
                 clear(work.scratch)
-                add_direction(work.scratch, 1.0, self.model, work.weights, episode, t, ahead)
+                add_direction(
+                    work.scratch, 1.0, self.model, work.weights, episode, t, ahead
+                )
                 work.coefficients[t] = self.clipped(work.coefficients[t], work.scratch)
                 add_scaled(work.direction, work.coefficients[t], work.scratch)
             else:
-                add_direction(work.direction, work.coefficients[t], self.model, work.weights, episode, t, ahead)
+                add_direction(
+                    work.direction,
+                    work.coefficients[t],
+                    self.model,
+                    work.weights,
+                    episode,
+                    t,
+                    ahead,
+                )
         self.sink.before_step(work.weights)
         self.optimizer.ascend(work.weights, 1.0, work.direction)
         self.sink.after_summed_step(self, episode, ahead)
 
-    def step_along(self, episode: Episode, t: int, td_error: float, trace: Array) -> None:
+    def step_along(
+        self, episode: Episode, t: int, td_error: float, trace: Array
+    ) -> None:
         """One optimizer step on gₜ = δₜzₜ."""
-        factor = self.clipped(td_error, trace) if self.work.largest_direction else td_error
+        factor = (
+            self.clipped(td_error, trace) if self.work.largest_direction else td_error
+        )
         self.sink.before_step(self.work.weights)
         self.optimizer.ascend(self.work.weights, factor, trace)
         self.sink.after_online_step(self, episode, t, trace)

@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.jit import inlined
-from tmpb_probe.learning.lanes import FLUSH_SUBNORMALS, span, swap_float_mode
+from tmpb_probe.learning.kernel.jit import inlined
+from tmpb_probe.learning.kernel.lanes import FLUSH_SUBNORMALS, span, swap_float_mode
+from tmpb_probe.learning.kernel.vectors import set_scaled
 from tmpb_probe.learning.learner import Episode, Learner
-from tmpb_probe.learning.vectors import set_scaled
 from tmpb_probe.tasks.base import Episodes
 
 DIVERGENCE_FACTOR = 1000.0
@@ -25,7 +25,9 @@ class Runs(NamedTuple):
 
 class Survey(NamedTuple):
     states: Array
-    true_values: Array  # of those states; empty unless the error after every episode is wanted
+    true_values: (
+        Array  # of those states; empty unless the error after every episode is wanted
+    )
 
 
 @inlined
@@ -38,7 +40,13 @@ def _next_episode(episodes: Episodes, path: int, gamma: float, bound: float) -> 
         discounted = reward[t] + gamma * discounted
         if DIVERGENCE_FACTOR * abs(discounted) > bound:
             bound = DIVERGENCE_FACTOR * abs(discounted)
-    return Episode(steps, span(episodes.state, start, steps), span(episodes.next_state, start, steps), reward, bound)
+    return Episode(
+        steps,
+        span(episodes.state, start, steps),
+        span(episodes.next_state, start, steps),
+        reward,
+        bound,
+    )
 
 
 @inlined
@@ -48,11 +56,20 @@ def _survey(learner: Learner, survey: Survey, values: Array) -> float:
         values[k] = learner.model.forward(learner.work.weights, survey.states[k], 0)
     squares = 0.0
     for k in range(len(survey.true_values)):
-        squares += (values[k] - survey.true_values[k]) * (values[k] - survey.true_values[k])
+        squares += (values[k] - survey.true_values[k]) * (
+            values[k] - survey.true_values[k]
+        )
     return math.sqrt(squares / max(1, len(survey.true_values)))
 
 
-def loop(rule: Any, learner: Learner, memory: Array, runs: Runs, episodes: Episodes, survey: Survey) -> None:
+def loop(
+    rule: Any,
+    learner: Learner,
+    memory: Array,
+    runs: Runs,
+    episodes: Episodes,
+    survey: Survey,
+) -> None:
     """Train each run in turn on its episodes. The learner's weights and optimizer state are views of `memory`."""
     usual_mode = swap_float_mode(FLUSH_SUBNORMALS)
     for run in range(len(runs.memory)):
@@ -60,7 +77,9 @@ def loop(rule: Any, learner: Learner, memory: Array, runs: Runs, episodes: Episo
         for number in range(episodes.order.shape[1]):
             if runs.diverged[run]:
                 break
-            episode = _next_episode(episodes, episodes.order[run, number], rule.gamma, runs.bound[run])
+            episode = _next_episode(
+                episodes, episodes.order[run, number], rule.gamma, runs.bound[run]
+            )
             runs.bound[run] = episode.bound
             runs.diverged[run] = not rule.learn(learner, episode)
             learner.sink.after_episode(memory)

@@ -9,10 +9,17 @@ from typing import NamedTuple
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.architecture import LANES
-from tmpb_probe.learning.constants import Constants
-from tmpb_probe.learning.jit import inlined_methods
-from tmpb_probe.learning.lanes import lane_sum, lanes, relu, span, where_active, zeros
-from tmpb_probe.learning.vectors import add_scaled, clear, set_scaled
+from tmpb_probe.learning.kernel.constants import Constants
+from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.lanes import (
+    lane_sum,
+    lanes,
+    relu,
+    span,
+    where_active,
+    zeros,
+)
+from tmpb_probe.learning.kernel.vectors import add_scaled, clear, set_scaled
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ class Linear(NamedTuple):
             value += amount * weights[position]
         return value
 
-    def add_gradient(self, into: Array, factor: float, weights: Array, state: int, slot: int) -> None:
+    def add_gradient(
+        self, into: Array, factor: float, weights: Array, state: int, slot: int
+    ) -> None:
         for k in range(self.sizes.active):
             position, amount = self.inputs.entry(self.sizes, state, k)
             into[position] += factor * amount
@@ -90,7 +99,11 @@ class Network(NamedTuple):
 
     def forward(self, weights: Array, state: int, slot: int) -> float:
         sizes = self.sizes
-        start, unit, width = self.copy_of(state) * sizes.copy_size, slot * sizes.units, sizes.widths[0]
+        start, unit, width = (
+            self.copy_of(state) * sizes.copy_size,
+            slot * sizes.units,
+            sizes.widths[0],
+        )
         hidden = span(self.activations, unit, width)
         for j in lanes(hidden, sizes):
             total = span(weights, start + sizes.inputs * width, width)[j]
@@ -102,11 +115,17 @@ class Network(NamedTuple):
 
         for layer in range(1, len(sizes.widths)):
             below, unit, width = hidden, unit + width, sizes.widths[layer]
-            hidden, firing = span(self.activations, unit, width), span(self.firing, 0, self.list_firing(below))
+            hidden, firing = (
+                span(self.activations, unit, width),
+                span(self.firing, 0, self.list_firing(below)),
+            )
             for j in lanes(hidden, sizes):
                 total = span(weights, start + len(below) * width, width)[j]
                 for n in range(len(firing)):
-                    total += below[firing[n]] * span(weights, start + firing[n] * width, width)[j]
+                    total += (
+                        below[firing[n]]
+                        * span(weights, start + firing[n] * width, width)[j]
+                    )
                 hidden[j] = relu(total)
             start += (len(below) + 1) * width
 
@@ -116,11 +135,16 @@ class Network(NamedTuple):
         value: float = lane_sum(total) + span(weights, start + width, 1)[0]
         return value
 
-    def add_gradient(self, into: Array, factor: float, weights: Array, state: int, slot: int) -> None:
+    def add_gradient(
+        self, into: Array, factor: float, weights: Array, state: int, slot: int
+    ) -> None:
         sizes, deep = self.sizes, len(self.sizes.widths) > 1
         activations = span(self.activations, slot * sizes.units, sizes.units)
         width = sizes.widths[-1]
-        start, unit = (self.copy_of(state) + 1) * sizes.copy_size - LANES - width, sizes.units - width
+        start, unit = (
+            (self.copy_of(state) + 1) * sizes.copy_size - LANES - width,
+            sizes.units - width,
+        )
         hidden, slope, last = (
             span(activations, unit, width),
             span(self.slopes, unit, width),
@@ -135,12 +159,19 @@ class Network(NamedTuple):
         for layer in range(len(sizes.widths) - 2, -1, -1):
             above, width = slope, sizes.widths[layer]
             start, unit = start - (width + 1) * len(above), unit - width
-            hidden, slope = span(activations, unit, width), span(self.slopes, unit, width)
+            hidden, slope = (
+                span(activations, unit, width),
+                span(self.slopes, unit, width),
+            )
             add_scaled(span(into, start + width * len(above), len(above)), 1.0, above)
             clear(slope)
             firing = span(self.firing, 0, self.list_firing(hidden))
             for n in range(len(firing)):
-                row, total, activation = start + firing[n] * len(above), zeros(sizes), hidden[firing[n]]
+                row, total, activation = (
+                    start + firing[n] * len(above),
+                    zeros(sizes),
+                    hidden[firing[n]],
+                )
                 for j in lanes(above, sizes):
                     pull = above[j]
                     total += pull * span(weights, row, len(above))[j]
@@ -158,4 +189,8 @@ class Network(NamedTuple):
     def copy_hidden(self, into: Array, state: int, slot: int) -> None:
         units = self.sizes.units
         clear(into)
-        set_scaled(span(into, self.copy_of(state) * units, units), 1.0, span(self.activations, slot * units, units))
+        set_scaled(
+            span(into, self.copy_of(state) * units, units),
+            1.0,
+            span(self.activations, slot * units, units),
+        )

@@ -7,9 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.jit import inlined_methods
-from tmpb_probe.learning.lanes import any_nonzero, lanes, root
-from tmpb_probe.learning.vectors import add_scaled, dot
+from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.lanes import any_nonzero, lanes, root
+from tmpb_probe.learning.kernel.vectors import add_scaled, dot
 from tmpb_probe.settings import Settings
 
 BETA1, BETA2 = 0.9, 0.999
@@ -57,7 +57,9 @@ class RmsProp(NamedTuple):
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
         for i in lanes(vector):
             g = factor * vector[i]
-            self.second_moment[i] = self.decay * self.second_moment[i] + (1 - self.decay) * g * g
+            self.second_moment[i] = (
+                self.decay * self.second_moment[i] + (1 - self.decay) * g * g
+            )
             if any_nonzero(g):  # the root and the division are most of the cost
                 weights[i] += self.scale(i) * g
 
@@ -77,7 +79,9 @@ class GlobalRmsProp(NamedTuple):
 
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
         mean_square = factor * factor * dot(vector, vector) / self.weight_count
-        self.second_moment[0] = self.decay * self.second_moment[0] + (1 - self.decay) * mean_square
+        self.second_moment[0] = (
+            self.decay * self.second_moment[0] + (1 - self.decay) * mean_square
+        )
         add_scaled(weights, self.shared_scale() * factor, vector)
 
     def shared_scale(self) -> float:
@@ -120,14 +124,22 @@ class Adam(NamedTuple):
 Optimizer = Sgd | Momentum | RmsProp | GlobalRmsProp | Adam
 
 
-def optimizer_for(settings: Settings, count: int, first: Array, second: Array, scalars: Array) -> Optimizer:
+def optimizer_for(
+    settings: Settings, count: int, first: Array, second: Array, scalars: Array
+) -> Optimizer:
     """An optimizer of `count` weights that keeps its state in the given zeroed vectors."""
     match settings.opt:
         case "sgd":
-            return Momentum(settings.lr, settings.momentum, first) if settings.momentum else Sgd(settings.lr)
+            return (
+                Momentum(settings.lr, settings.momentum, first)
+                if settings.momentum
+                else Sgd(settings.lr)
+            )
         case "rmsprop":
             return RmsProp(settings.lr, settings.decay, settings.eps, second)
         case "rmsprop-global":
-            return GlobalRmsProp(settings.lr, settings.decay, settings.eps, count, scalars[:1])
+            return GlobalRmsProp(
+                settings.lr, settings.decay, settings.eps, count, scalars[:1]
+            )
         case _:
             return Adam(settings.lr, settings.eps, first, second, scalars[:2])

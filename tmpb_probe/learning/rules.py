@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from tmpb_probe.learning.jit import inlined_methods
+from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.vectors import clear, set_scaled
 from tmpb_probe.learning.learner import Episode, Learner
-from tmpb_probe.learning.vectors import clear, set_scaled
 from tmpb_probe.settings import Settings
 
 
@@ -24,7 +24,9 @@ class Paper(NamedTuple):
             return False
         emphasis = 1.0  # λᵗ, with 0⁰ = 1
         for t in range(episode.steps):
-            learner.work.coefficients[t] = 2 * emphasis * learner.td_error_at(episode, t, self.gamma)
+            learner.work.coefficients[t] = (
+                2 * emphasis * learner.td_error_at(episode, t, self.gamma)
+            )
             emphasis *= self.lam
         learner.step_on_sum(episode, -self.gamma if self.attached else 0.0)
         return True
@@ -46,7 +48,9 @@ class LambdaReturn(NamedTuple):
         values = learner.work.values
         lambda_return = values[episode.steps]
         for t in range(episode.steps - 1, -1, -1):
-            lambda_return = episode.reward[t] + self.gamma * ((1 - self.lam) * values[t + 1] + self.lam * lambda_return)
+            lambda_return = episode.reward[t] + self.gamma * (
+                (1 - self.lam) * values[t + 1] + self.lam * lambda_return
+            )
             learner.work.coefficients[t] = lambda_return - values[t]
         learner.step_on_sum(episode, 0.0)
         return True
@@ -67,7 +71,9 @@ class TdLambda(NamedTuple):
                 return False
             td_error = learner.td_error_at(episode, t, self.gamma)
             set_scaled(trace, self.gamma * self.lam, trace)
-            learner.model.add_gradient(trace, 1.0, learner.work.weights, episode.state[t], 0)
+            learner.model.add_gradient(
+                trace, 1.0, learner.work.weights, episode.state[t], 0
+            )
             learner.step_along(episode, t, td_error, trace)
         return True
 
@@ -78,4 +84,6 @@ Rule = Paper | LambdaReturn | TdLambda
 def rule_for(settings: Settings) -> Rule:
     if settings.rule == "paper":
         return Paper(settings.gamma, settings.lam, settings.target == "attached")
-    return (TdLambda if settings.rule == "td-lambda" else LambdaReturn)(settings.gamma, settings.lam)
+    return (TdLambda if settings.rule == "td-lambda" else LambdaReturn)(
+        settings.gamma, settings.lam
+    )

@@ -3,10 +3,16 @@
 from typing import NamedTuple
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.jit import inlined_methods
-from tmpb_probe.learning.lanes import lanes
+from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.lanes import lanes
+from tmpb_probe.learning.kernel.vectors import (
+    add_scaled,
+    clear,
+    gather,
+    norm,
+    set_scaled,
+)
 from tmpb_probe.learning.learner import Episode, Learner, add_direction
-from tmpb_probe.learning.vectors import add_scaled, clear, gather, norm, set_scaled
 
 
 @inlined_methods
@@ -16,10 +22,14 @@ class Silent(NamedTuple):
     def before_step(self, weights: Array) -> None:
         pass
 
-    def after_summed_step(self, learner: Learner, episode: Episode, ahead: float) -> None:
+    def after_summed_step(
+        self, learner: Learner, episode: Episode, ahead: float
+    ) -> None:
         pass
 
-    def after_online_step(self, learner: Learner, episode: Episode, t: int, trace: Array) -> None:
+    def after_online_step(
+        self, learner: Learner, episode: Episode, t: int, trace: Array
+    ) -> None:
         pass
 
     def after_episode(self, memory: Array) -> None:
@@ -54,25 +64,44 @@ class Tape(NamedTuple):
     def before_step(self, weights: Array) -> None:
         set_scaled(self.vectors[0], 1.0, weights)
 
-    def after_summed_step(self, learner: Learner, episode: Episode, ahead: float) -> None:
+    def after_summed_step(
+        self, learner: Learner, episode: Episode, ahead: float
+    ) -> None:
         """Split the optimizer's step among the transitions, by taking their gradients again at the old weights."""
-        before, scale, trace, carry = self.vectors[0], self.vectors[1], self.vectors[2], self.vectors[3]
+        before, scale, trace, carry = (
+            self.vectors[0],
+            self.vectors[1],
+            self.vectors[2],
+            self.vectors[3],
+        )
         update = learner.work.scratch
         for i in lanes(scale):
             scale[i] = learner.optimizer.scale(i)
-            carry[i] = learner.work.weights[i] + -1.0 * (before[i] + scale[i] * learner.work.direction[i])
+            carry[i] = learner.work.weights[i] + -1.0 * (
+                before[i] + scale[i] * learner.work.direction[i]
+            )
         self.carry.put(self.filled[1], carry)
         clear(trace)
         for t in range(episode.steps):
             set_scaled(trace, self.gamma * self.lam, trace)
             learner.model.add_gradient(trace, 1.0, before, episode.state[t], t)
             clear(update)
-            add_direction(update, learner.work.coefficients[t], learner.model, before, episode, t, ahead)
+            add_direction(
+                update,
+                learner.work.coefficients[t],
+                learner.model,
+                before,
+                episode,
+                t,
+                ahead,
+            )
             for i in lanes(update):
                 update[i] *= scale[i]
             self.write(learner, episode, t, t, trace, update)
 
-    def after_online_step(self, learner: Learner, episode: Episode, t: int, trace: Array) -> None:
+    def after_online_step(
+        self, learner: Learner, episode: Episode, t: int, trace: Array
+    ) -> None:
         update = learner.work.scratch
         set_scaled(update, 1.0, learner.work.weights)
         add_scaled(update, -1.0, self.vectors[0])
@@ -82,7 +111,15 @@ class Tape(NamedTuple):
         self.memory.put(self.filled[1], memory)
         self.filled[1] += 1
 
-    def write(self, learner: Learner, episode: Episode, t: int, slot: int, trace: Array, update: Array) -> None:
+    def write(
+        self,
+        learner: Learner,
+        episode: Episode,
+        t: int,
+        slot: int,
+        trace: Array,
+        update: Array,
+    ) -> None:
         row = self.filled[0]
         self.scalars[0, row] = learner.work.values[t]
         self.scalars[1, row] = learner.td_error_at(episode, t, self.gamma)

@@ -30,19 +30,30 @@ def chunk_rows(shape: tuple[int, ...], itemsize: int) -> int:
 def encode(chunk: Array) -> bytes:
     data = chunk.reshape(-1).view(np.uint8).data
     sample = data[len(data) // 2 :][: 1 << 15]
-    dense = len(data) > 1 << 17 and len(isal_zlib.compress(sample, 1)) > 0.9 * len(sample)
+    dense = len(data) > 1 << 17 and len(isal_zlib.compress(sample, 1)) > 0.9 * len(
+        sample
+    )
     packed = zlib.compress(data, 0) if dense else isal_zlib.compress(data, 1)
     return packed + _fletcher32(packed)
 
 
 def _fletcher32(data: bytes) -> bytes:
     """Sums of big-endian 16-bit words, and of their running sums, in one's complement as in H5checksum.c."""
-    words = np.frombuffer(data + bytes(-len(data) % 1024), ">u2").reshape(-1, 512).astype(np.uint32)
+    words = (
+        np.frombuffer(data + bytes(-len(data) % 1024), ">u2")
+        .reshape(-1, 512)
+        .astype(np.uint32)
+    )
     by_row, by_column = words.sum(1, np.uint64) % 65535, words.sum(0, np.uint64) % 65535
     first = int(by_row.sum())
-    rows, columns = (int(sums @ np.arange(len(sums), dtype=np.uint64)) for sums in (by_row, by_column))
+    rows, columns = (
+        int(sums @ np.arange(len(sums), dtype=np.uint64))
+        for sums in (by_row, by_column)
+    )
     second = (len(data) + 1) // 2 * first - (512 * rows + columns)
-    return (((second - 1) % 65535 + 1) << 16 | (first - 1) % 65535 + 1).to_bytes(4, "little")
+    return (((second - 1) % 65535 + 1) << 16 | (first - 1) % 65535 + 1).to_bytes(
+        4, "little"
+    )
 
 
 class ChunkWriter:
@@ -50,14 +61,19 @@ class ChunkWriter:
 
     def __init__(self, file: h5py.File, name: str, like: Array, pool: Executor) -> None:
         self._file, self._name, self._pool = file, name, pool
-        self._buffer = np.empty((chunk_rows(like.shape, like.itemsize), *like.shape[1:]), like.dtype)
+        self._buffer = np.empty(
+            (chunk_rows(like.shape, like.itemsize), *like.shape[1:]), like.dtype
+        )
         self._filled = self.rows = 0
         self._dataset: h5py.Dataset | None = None
         self._encoding: deque[tuple[int, Future[bytes]]] = deque()
 
     def append(self, rows: Array) -> None:
         while len(rows):
-            part, rows = rows[: len(self._buffer) - self._filled], rows[len(self._buffer) - self._filled :]
+            part, rows = (
+                rows[: len(self._buffer) - self._filled],
+                rows[len(self._buffer) - self._filled :],
+            )
             self._buffer[self._filled : self._filled + len(part)] = part
             self._filled += len(part)
             self.rows += len(part)
@@ -66,7 +82,9 @@ class ChunkWriter:
                 self._write(leave=4)
 
     def close(self) -> h5py.Dataset:
-        if self._dataset is None:  # everything fits one chunk, which can be just as long
+        if (
+            self._dataset is None
+        ):  # everything fits one chunk, which can be just as long
             self._buffer = self._buffer[: max(1, self._filled)]
         if self._filled:
             self._buffer[self._filled :] = 0
@@ -74,7 +92,9 @@ class ChunkWriter:
         return self._write(leave=0)
 
     def _submit(self) -> None:
-        self._encoding.append((self.rows - self._filled, self._pool.submit(encode, self._buffer)))
+        self._encoding.append(
+            (self.rows - self._filled, self._pool.submit(encode, self._buffer))
+        )
         self._buffer, self._filled = np.empty_like(self._buffer), 0
 
     def _write(self, leave: int) -> h5py.Dataset:
@@ -82,12 +102,19 @@ class ChunkWriter:
         if self._dataset is None:
             filters = {"compression": "gzip", "compression_opts": 1, "fletcher32": True}
             self._dataset = self._file.create_dataset(
-                self._name, (0, *rest), self._buffer.dtype, chunks=chunk, maxshape=(None, *rest), **filters
+                self._name,
+                (0, *rest),
+                self._buffer.dtype,
+                chunks=chunk,
+                maxshape=(None, *rest),
+                **filters,
             )
         self._dataset.id.set_extent((self.rows, *rest))
         while len(self._encoding) > leave:
             start, encoded = self._encoding.popleft()
-            self._dataset.id.write_direct_chunk((start, *(0 for _ in rest)), encoded.result())
+            self._dataset.id.write_direct_chunk(
+                (start, *(0 for _ in rest)), encoded.result()
+            )
         return self._dataset
 
 
@@ -103,7 +130,11 @@ class ChunkReader:
         """0 if another program has stored the dataset in its own way."""
         plist = self.stored.plist
         ours = [plist.get_filter(k)[0] for k in range(plist.get_nfilters())] == _FILTERS
-        return plist.get_chunk()[0] if ours and plist.get_chunk()[1:] == self.shape[1:] else 0
+        return (
+            plist.get_chunk()[0]
+            if ours and plist.get_chunk()[1:] == self.shape[1:]
+            else 0
+        )
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.shape[0])
@@ -112,10 +143,14 @@ class ChunkReader:
                 return self.stored.read(slice(start, stop))
             firsts = range(start - start % size, stop, size)
             if len(firsts) == 1:
-                return _chunk(weakref.ref(self), firsts[0], size)[start - firsts[0] : stop - firsts[0]]
+                return _chunk(weakref.ref(self), firsts[0], size)[
+                    start - firsts[0] : stop - firsts[0]
+                ]
             out = np.empty((stop - start, *self.shape[1:]), self.dtype)
             for first in firsts:
-                part = _chunk(weakref.ref(self), first, size)[max(0, start - first) : stop - first]
+                part = _chunk(weakref.ref(self), first, size)[
+                    max(0, start - first) : stop - first
+                ]
                 out[max(0, first - start) :][: len(part)] = part
             return out
 
@@ -125,5 +160,7 @@ def _chunk(reader: Callable[[], Any], first: int, size: int) -> Array:
     stored = reader().stored
     shape = (size, *stored.shape[1:])
     _, packed = stored.id.read_direct_chunk((first, *(0 for _ in shape[1:])))
-    data = isal_zlib.decompress(memoryview(packed)[:-4], bufsize=math.prod(shape) * stored.dtype.itemsize + 1)
+    data = isal_zlib.decompress(
+        memoryview(packed)[:-4], bufsize=math.prod(shape) * stored.dtype.itemsize + 1
+    )
     return np.frombuffer(data, stored.dtype).reshape(shape)

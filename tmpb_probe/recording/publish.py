@@ -20,11 +20,15 @@ def refuse_existing(target: Path, force: bool) -> None:
 
 
 def _exists(target: Path) -> AlreadyExists:
-    return AlreadyExists(f"{target} exists; choose another name, or pass --force (force=True) to replace it")
+    return AlreadyExists(
+        f"{target} exists; choose another name, or pass --force (force=True) to replace it"
+    )
 
 
 @contextmanager
-def publishing(target: Path, force: bool, sync: bool = True, rescue: bool = False) -> Iterator[Path]:
+def publishing(
+    target: Path, force: bool, sync: bool = True, rescue: bool = False
+) -> Iterator[Path]:
     """Yield a temporary path beside the target, and move it there if the block ends well.
 
     With `rescue`, work that cannot be made again is kept under another name if the target has appeared meanwhile.
@@ -33,7 +37,9 @@ def publishing(target: Path, force: bool, sync: bool = True, rescue: bool = Fals
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name[:100]}.{socket.gethostname()}."
     _clear_leftovers(target.parent, prefix)
-    temporary = target.with_name(f"{prefix}{os.getpid()}.{uuid.uuid4().hex[:8]}.partial")
+    temporary = target.with_name(
+        f"{prefix}{os.getpid()}.{uuid.uuid4().hex[:8]}.partial"
+    )
     try:
         yield temporary
         if sync:
@@ -46,8 +52,12 @@ def publishing(target: Path, force: bool, sync: bool = True, rescue: bool = Fals
     except AlreadyExists:
         if not rescue:
             raise
-        kept = temporary.rename(target.with_stem(f"{target.stem}-{uuid.uuid4().hex[:8]}"))
-        raise AlreadyExists(f"{target} appeared while this was being written, so this is in {kept}") from None
+        kept = temporary.rename(
+            target.with_stem(f"{target.stem}-{uuid.uuid4().hex[:8]}")
+        )
+        raise AlreadyExists(
+            f"{target} appeared while this was being written, so this is in {kept}"
+        ) from None
     except OSError as error:
         error.filename = error.filename or (str(target) if error.errno else None)
         raise
@@ -62,7 +72,12 @@ def _move_if_absent(source: Path, target: Path) -> None:
     except FileExistsError:
         raise _exists(target) from None
     except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL):
+        if error.errno not in (
+            errno.EPERM,
+            errno.EOPNOTSUPP,
+            errno.ENOSYS,
+            errno.EINVAL,
+        ):
             raise
         refuse_existing(target, force=False)  # this file system has no hard links
         os.replace(source, target)

@@ -1,47 +1,51 @@
 """A recording, which looks the same in memory and on disk."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadFile, BadInput, Undefined, import_extra
-from tmpb_probe.learning.architecture import Architecture
 from tmpb_probe.parallel import ordered_map
+from tmpb_probe.recording import format_1
 from tmpb_probe.recording.chunks import ChunkReader, chunk_rows
-from tmpb_probe.recording.container import CheckedFile
+from tmpb_probe.recording.container import CheckedFile, reading
+from tmpb_probe.recording.header import Header
 from tmpb_probe.recording.schema import CHANNELS, COUNTERS, FIELDS, REQUIRED, dims_of
 
 Outcome = TypeVar("Outcome")
 PathLike = str | os.PathLike[str]
 
 
-class Recording:
+class RunData:
     """One run. `run["td_error"]` reads a whole dataset; `read` and `map_blocks` read a part at a time."""
 
     def __init__(
         self,
-        header: Mapping[str, Any],
+        header: Header,
         arrays: Mapping[str, Array | ChunkReader],
         path: Path | None = None,
-        model: Any = None,
     ):
+        self.header = header
         self.path = path
-        self.model = model  # the user's module, where this process knows it; never in a file
-        self.settings: dict[str, Any] = header["settings"]
-        self.seed: int | None = header["seed"]
-        self.status: str = header["status"]  # finished, diverged or cut short
-        self.command: str = header["command"]
-        self.versions: dict[str, str] = header["versions"]
-        self.details: dict[str, Any] = header["details"]
-        self.doors: list[str] = self.details["doors"]
-        self.every: int = self.details["every"]
-        self.shapes = {name: arrays[name].shape for name in FIELDS if name in arrays and name not in COUNTERS}
+        self.settings = header.settings | header.labels
+        self.labels = header.labels
+        self.seed = header.seed
+        self.status = header.status
+        self.command = header.command
+        self.versions = header.versions
+        self.doors = list(header.task.doors)
+        self.every = header.every
+        self.shapes = {
+            name: arrays[name].shape
+            for name in FIELDS
+            if name in arrays and name not in COUNTERS
+        }
         self.steps: int = self.shapes["reward"][0]
         self._arrays = arrays
 
@@ -52,19 +56,26 @@ class Recording:
         return self.read(name, slice(None))
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value}" for name, value in self.settings.items() if value is not None)
-        return (
-            f"<Recording {self.path or 'in memory'}: {self.steps:,} steps, {self.status}, seed={self.seed}, {settings}>"
+        settings = ", ".join(
+            f"{name}={value}"
+            for name, value in self.settings.items()
+            if value is not None
         )
+        return f"<Recording {self.path or 'in memory'}: {self.steps:,} steps, {self.status}, seed={self.seed}, {settings}>"
 
     def require(self, *names: str) -> None:
         for name in names:
             if name in self:
                 continue
-            channel = next((channel for channel, members in CHANNELS.items() if name in members), None)
-            if channel and channel not in self.details["channels"]:
-                wanted = ",".join([*self.details["channels"], channel])
-                raise Undefined(f"`{name}` was not recorded; record with --channels {wanted}")
+            channel = next(
+                (channel for channel, members in CHANNELS.items() if name in members),
+                None,
+            )
+            if channel and channel not in self.header.channels:
+                wanted = ",".join([*self.header.channels, channel])
+                raise Undefined(
+                    f"`{name}` was not recorded; record with --channels {wanted}"
+                )
             raise Undefined(f"this recording has no `{name}`")
 
     def read(self, name: str, rows: slice) -> Array:
@@ -81,16 +92,27 @@ class Recording:
         size = self._block_rows(name)
         for block in np.unique(rows // size):
             inside = rows // size == block
-            out[inside] = self.read(name, slice(block * size, (block + 1) * size))[rows[inside] % size]
+            out[inside] = self.read(name, slice(block * size, (block + 1) * size))[
+                rows[inside] % size
+            ]
         return out
 
-    def map_blocks(self, name: str, rows: slice, function: Callable[[slice, Array], Outcome]) -> Iterator[Outcome]:
+    def map_blocks(
+        self, name: str, rows: slice, function: Callable[[slice, Array], Outcome]
+    ) -> Iterator[Outcome]:
         """`function(rows, block)` for consecutive blocks of a dataset's rows, on all cores."""
         self.require(name)
         start, stop, _ = rows.indices(self.shapes[name][0])
         size = self._block_rows(name)
-        edges = [start, *range(start - start % size + size, stop, size), stop] if start < stop else []
-        return ordered_map(lambda rows: function(rows, self.read(name, rows)), [slice(*e) for e in pairwise(edges)])
+        edges = (
+            [start, *range(start - start % size + size, stop, size), stop]
+            if start < stop
+            else []
+        )
+        return ordered_map(
+            lambda rows: function(rows, self.read(name, rows)),
+            [slice(*e) for e in pairwise(edges)],
+        )
 
     def _block_rows(self, name: str) -> int:
         return chunk_rows(self.shapes[name], self._arrays[name].dtype.itemsize)
@@ -98,80 +120,60 @@ class Recording:
     @cached_property
     def episode_starts(self) -> Array:
         """The first step of each episode, then the number of steps."""
-        starts = self.map_blocks("t", slice(None), lambda rows, t: rows.start + np.flatnonzero(t == 0))
+        starts = self.map_blocks(
+            "t", slice(None), lambda rows, t: rows.start + np.flatnonzero(t == 0)
+        )
         return np.concatenate([*starts, [self.steps]])
 
     @property
     def episodes(self) -> int:
         return len(self.episode_starts) - 1
 
-    @cached_property
-    def architecture(self) -> Architecture | None:
-        """The sizes of a built-in model; None for a user's module."""
-        sizes = self.details.get("architecture")
-        return Architecture(**sizes | {"hidden": tuple(sizes["hidden"])}) if sizes else None
-
     def weights_at(self, episode: int = -1) -> Array:
         """The weights after that many episodes: 0 is the start and −1 the end."""
         self.require("weights")
-        rows = np.flatnonzero(self["snapshot"] == (episode + self.episodes + 1 if episode < 0 else episode))
+        rows = np.flatnonzero(
+            self["snapshot"]
+            == (episode + self.episodes + 1 if episode < 0 else episode)
+        )
         if not len(rows):
-            kept = f"every {self.every} episodes and the last" if self.every > 1 else f"episodes 0 to {self.episodes}"
-            raise Undefined(f"there are no weights for episode {episode}; the recording has them for {kept}")
+            kept = (
+                f"every {self.every} episodes and the last"
+                if self.every > 1
+                else f"episodes 0 to {self.episodes}"
+            )
+            raise Undefined(
+                f"there are no weights for episode {episode}; the recording has them for {kept}"
+            )
         return self.take("weights", rows).ravel()
-
-    def module(self, episode: int = -1, like: Any = None) -> Any:
-        """A torch module with the weights after that many episodes: a copy of `like`, or the built-in model."""
-        from tmpb_probe.recording.to_torch import module_with
-
-        return module_with(self, self.weights_at(episode), self.model if like is None else like)
 
     def to_dataframe(self) -> Any:
         """One row a step."""
         names = [name for name in self.shapes if FIELDS[name].dims == ("step",)]
-        return import_extra("pandas", "xarray").DataFrame({name: self[name] for name in names}).rename_axis("step")
+        return (
+            import_extra("pandas", "xarray")
+            .DataFrame({name: self[name] for name in names})
+            .rename_axis("step")
+        )
 
 
-class Recordings(Sequence[Recording]):
-    """Files opened as they are used, since a process may hold only so many."""
-
-    def __init__(self, paths: Sequence[Path], model: Any = None) -> None:
-        self.paths, self.model = list(paths), model
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    @overload
-    def __getitem__(self, index: int) -> Recording: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Recordings": ...
-    def __getitem__(self, index: int | slice) -> "Recording | Recordings":
-        if isinstance(index, slice):
-            return Recordings(self.paths[index], self.model)
-        return load_file(self.paths[index], self.model)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} recordings: {', '.join(map(str, self.paths[:2]))}{', …' * (len(self) > 2)}>"
-
-
-def load(path: PathLike) -> Any:
-    """A file gives a `Recording`, and a folder a sequence of them."""
-    return Recordings(files_in(Path(path))) if Path(path).is_dir() else load_file(Path(path))
-
-
-def files_in(folder: Path) -> list[Path]:
-    paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
-    if not paths:
-        raise BadInput(f"there are no .h5 files in {folder}")
-    return paths
-
-
-def load_file(path: Path, model: Any = None) -> Recording:
+def read_file(path: Path) -> tuple[Header, Mapping[str, Array | ChunkReader]]:
     file = CheckedFile(path, "recording")
     arrays = {name: ChunkReader(file, name) for name in file.datasets if name in FIELDS}
     lengths = {name: array.shape[0] for name, array in arrays.items() if array.shape}
     for name in (*REQUIRED, *arrays):
-        expected = tuple(lengths.get(dim) for dim in dims_of(name, "kept_step" in arrays))
-        if name not in arrays or arrays[name].shape != expected or arrays[name].dtype.kind not in "if":
-            raise BadFile(f"{path} is damaged: `{name}` is missing, or its shape or type does not fit the rest")
-    return Recording(file.header, arrays, path, model)
+        expected = tuple(
+            lengths.get(dim) for dim in dims_of(name, "kept_step" in arrays)
+        )
+        if (
+            name not in arrays
+            or arrays[name].shape != expected
+            or arrays[name].dtype.kind not in "iufb"
+        ):
+            raise BadFile(
+                f"{path} is damaged: `{name}` is missing, or its shape or type does not fit the rest"
+            )
+    with reading(path):
+        if file.attributes.format_version == 1:
+            return format_1.header_of(file.attributes, arrays), arrays
+        return Header.from_attributes(file.attributes), arrays

@@ -11,8 +11,14 @@ import numpy as np
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.parallel import Pool
 from tmpb_probe.recording.chunks import ChunkWriter
-from tmpb_probe.recording.container import creating, name_dimensions, set_text, write_header
-from tmpb_probe.recording.schema import FIELDS, dims_of
+from tmpb_probe.recording.container import (
+    creating,
+    name_dimensions,
+    set_text,
+    write_attributes,
+)
+from tmpb_probe.recording.header import Header
+from tmpb_probe.recording.schema import AS_GIVEN, FIELDS, dims_of
 
 
 class Writer:
@@ -25,12 +31,17 @@ class Writer:
 
     def append(self, block: Mapping[str, Any]) -> None:
         for name, rows in block.items():
-            self._append(name, np.asarray(rows, FIELDS[name].dtype))
+            self._append(
+                name,
+                np.asarray(
+                    rows, None if FIELDS[name].dtype == AS_GIVEN else FIELDS[name].dtype
+                ),
+            )
 
     def _append(self, name: str, rows: Array) -> None:
         self._blocks.setdefault(name, []).append(rows)
 
-    def finish(self, header: dict[str, Any]) -> dict[str, Array]:
+    def finish(self, header: Header) -> dict[str, Array]:
         """Store the header, and return whatever arrays stayed in memory."""
         arrays = {}
         while self._blocks:
@@ -51,11 +62,13 @@ class FileWriter(Writer):
             self._datasets[name] = ChunkWriter(self._file, name, rows, self._pool)
         self._datasets[name].append(rows)
 
-    def finish(self, header: dict[str, Any]) -> dict[str, Array]:
+    def finish(self, header: Header) -> dict[str, Array]:
         thinned = "kept_step" in self._datasets
         datasets = {name: writer.close() for name, writer in self._datasets.items()}
         for name in list(datasets):
-            for dim, length in zip(dims_of(name, thinned), datasets[name].shape, strict=True):
+            for dim, length in zip(
+                dims_of(name, thinned), datasets[name].shape, strict=True
+            ):
                 if dim not in datasets:
                     for span in spans(0, length, 8) if length else [slice(0, 0)]:
                         self.append({dim: np.arange(span.start, span.stop)})
@@ -63,7 +76,7 @@ class FileWriter(Writer):
         for name, dataset in datasets.items():
             set_text(dataset, "description", FIELDS[name].description)
         name_dimensions(self._file, {name: dims_of(name, thinned) for name in datasets})
-        write_header(self._file, header)
+        write_attributes(self._file, header.to_attributes())
         return {}
 
 

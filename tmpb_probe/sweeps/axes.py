@@ -17,8 +17,16 @@ def axis_values(name: str, given: Any) -> list[Any] | None:
     if isinstance(given, str):
         if "," not in given and ":" not in given:
             return None
-        items = (value for part in given.split(",") for value in (_range(name, part) if ":" in part else [part]))
-    elif isinstance(given, Iterable) and not hasattr(given, "parameters") and getattr(given, "ndim", True):
+        items = (
+            value
+            for part in given.split(",")
+            for value in (_range(name, part) if ":" in part else [part])
+        )
+    elif (
+        isinstance(given, Iterable)
+        and not hasattr(given, "parameters")
+        and getattr(given, "ndim", True)
+    ):
         items = given
     else:
         return None
@@ -28,7 +36,9 @@ def axis_values(name: str, given: Any) -> list[Any] | None:
             f"{option_name(name)} needs from 1 to {MAX_CELLS:,} values, and has {'more' if values else 'none'}"
         )
     if name == "model" and not all(isinstance(value, str) for value in values):
-        raise BadInput("a torch module cannot be part of an axis; run one sweep for each module")
+        raise BadInput(
+            "a torch module cannot be part of an axis; run one sweep for each module"
+        )
     if len(set(values)) < len(values):
         raise BadInput(f"{option_name(name)} has a value twice in {given!r}")
     return values
@@ -45,7 +55,9 @@ def _range(name: str, text: str) -> list[float]:
             raise ValueError
         steps = (stop - start) / step if step else None
     except (ValueError, DecimalException):
-        raise BadInput(f"{what} must be three numbers, start:stop:step, such as 0:1:0.05") from None
+        raise BadInput(
+            f"{what} must be three numbers, start:stop:step, such as 0:1:0.05"
+        ) from None
     if steps is None:
         raise BadInput(f"{what} has a step of zero")
     if steps < 0:

@@ -19,7 +19,10 @@ class SavedShards:
         self._folder = target.with_name(f".{target.name[:100]}.{job}.shards")
 
     def _path(self, shard: Shard) -> Path:
-        return self._folder / f"{shard.numbers[0]}-{shard.numbers[-1]}_{shard.seeds.start}-{shard.seeds.stop}.npz"
+        return (
+            self._folder
+            / f"{shard.numbers[0]}-{shard.numbers[-1]}_{shard.seeds.start}-{shard.seeds.stop}.npz"
+        )
 
     def load(self, shard: Shard) -> dict[str, Array] | None:
         try:
@@ -30,12 +33,17 @@ class SavedShards:
 
     def save(self, shard: Shard, arrays: dict[str, Array]) -> None:
         try:
-            with publishing(self._path(shard), force=True, sync=False) as temporary, temporary.open("wb") as file:
+            with (
+                publishing(self._path(shard), force=True, sync=False) as temporary,
+                temporary.open("wb") as file,
+            ):
                 np.savez(file, allow_pickle=False, **arrays)
         except FileNotFoundError:
             pass  # another writer of this target has finished, and cleared the folder
 
     def clear(self) -> None:
         """Once the target is whole, this also clears what abandoned sweeps of that name left."""
-        for folder in self._target.parent.glob(f".{glob.escape(self._target.name[:100])}.{'[0-9a-f]' * 16}.shards"):
+        for folder in self._target.parent.glob(
+            f".{glob.escape(self._target.name[:100])}.{'[0-9a-f]' * 16}.shards"
+        ):
             shutil.rmtree(folder, ignore_errors=True)

@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.domains import whole
 from tmpb_probe.errors import AlreadyExists, BadInput, import_extra
-from tmpb_probe.jobs import already_done
+from tmpb_probe.identity import already_done
+from tmpb_probe.learning.cell_runs import checkpoint_episodes
 from tmpb_probe.parallel import Pool, processes
 from tmpb_probe.progress import Progress, note
 from tmpb_probe.recording.container import versions
 from tmpb_probe.recording.reader import PathLike
-from tmpb_probe.settings import public_name, whole
+from tmpb_probe.settings import public_name
 from tmpb_probe.sweeps.grid import Grid, ProbeFunction
 from tmpb_probe.sweeps.resume import SavedShards
-from tmpb_probe.sweeps.shards import Shard, checkpoint_episodes, plan, run_shard
+from tmpb_probe.sweeps.shards import Shard, plan, run_shard
 from tmpb_probe.sweeps.store import Sweep, load_sweep
 
 DEFAULT_SEEDS = 200
@@ -49,11 +51,18 @@ def sweep(
     the Dask `scheduler` at an address, or to any `executor`.
     """
     grid = Grid(settings, seeds, seed, probes, control, checkpoints)
-    return run_grid(grid, None if out is None else Path(out), force, jobs, scheduler, executor)
+    return run_grid(
+        grid, None if out is None else Path(out), force, jobs, scheduler, executor
+    )
 
 
 def run_grid(
-    grid: Grid, out: Path | None, force: bool, jobs: Any, scheduler: str | None, executor: Executor | None = None
+    grid: Grid,
+    out: Path | None,
+    force: bool,
+    jobs: Any,
+    scheduler: str | None,
+    executor: Executor | None = None,
 ) -> Sweep:
     shards = plan(grid)
     job = "" if out is None or grid.has_user_code else grid.job
@@ -65,7 +74,10 @@ def run_grid(
     seconds = sum(shard.seconds for shard in shards)
     holds_gil = bool(grid.probes) or grid.task.seconds_per_step > 1e-6
     in_processes = holds_gil and seconds > _PROCESS_SECONDS and not grid.has_user_code
-    with workers(jobs, scheduler, executor, in_processes) as pool, Progress("Sweeping", seconds) as progress:
+    with (
+        workers(jobs, scheduler, executor, in_processes) as pool,
+        Progress("Sweeping", seconds) as progress,
+    ):
         result = gather(grid, shards, pool, progress, saved)
     if not (out and saved):
         return result
@@ -73,21 +85,30 @@ def run_grid(
     try:
         result.save(out, force)
     except AlreadyExists:
-        already_done(out, "sweep", job, force)  # a second writer of this very sweep does no harm
+        already_done(
+            out, "sweep", job, force
+        )  # a second writer of this very sweep does no harm
     saved.clear()
     return replace(result, path=out)
 
 
 @contextmanager
 def workers(
-    jobs: Any, scheduler: str | None, executor: Executor | None, in_processes: bool = False
+    jobs: Any,
+    scheduler: str | None,
+    executor: Executor | None,
+    in_processes: bool = False,
 ) -> Iterator[Executor]:
     if sum(choice is not None for choice in (jobs, scheduler, executor)) > 1:
-        raise BadInput("--jobs, --scheduler and an executor each say where the work runs; give one of them")
+        raise BadInput(
+            "--jobs, --scheduler and an executor each say where the work runs; give one of them"
+        )
     if executor is not None:
         yield executor
     elif scheduler is not None:
-        with import_extra("distributed", "dask").Client(scheduler, timeout=10, set_as_default=False) as client:
+        with import_extra("distributed", "dask").Client(
+            scheduler, timeout=10, set_as_default=False
+        ) as client:
             if not client.nthreads():
                 note(f"Waiting for a worker to join {scheduler}.")
             yield client.get_executor(pure=False)
@@ -98,15 +119,25 @@ def workers(
 
 
 def gather(
-    grid: Grid, shards: list[Shard], pool: Executor, progress: Progress, saved: SavedShards | None = None
+    grid: Grid,
+    shards: list[Shard],
+    pool: Executor,
+    progress: Progress,
+    saved: SavedShards | None = None,
 ) -> Sweep:
     arrays: dict[str, Array] = {}
 
     def place(shard: Shard, result: dict[str, Array]) -> None:
-        columns = slice(shard.seeds.start - grid.seeds.start, shard.seeds.stop - grid.seeds.start)
+        columns = slice(
+            shard.seeds.start - grid.seeds.start, shard.seeds.stop - grid.seeds.start
+        )
         for name, part in result.items():
             if name not in arrays:
-                arrays[name] = np.full((len(grid.cells), len(grid.seeds), *part.shape[2:]), np.nan, part.dtype)
+                arrays[name] = np.full(
+                    (len(grid.cells), len(grid.seeds), *part.shape[2:]),
+                    np.nan,
+                    part.dtype,
+                )
             arrays[name][shard.numbers, columns] = part
         progress.advance(shard.seconds)
 
@@ -117,7 +148,9 @@ def gather(
         else:
             missing.append(shard)
     if len(missing) < len(shards):
-        note(f"Resuming: {len(shards) - len(missing):,} of {len(shards):,} shards are done.")
+        note(
+            f"Resuming: {len(shards) - len(missing):,} of {len(shards):,} shards are done."
+        )
 
     def finished(shard: Shard, result: dict[str, Array]) -> None:
         if saved:
@@ -128,12 +161,19 @@ def gather(
     return _assemble(grid, arrays)
 
 
-def _run_all(shards: list[Shard], pool: Executor, finished: Callable[[Shard, dict[str, Array]], None]) -> None:
+def _run_all(
+    shards: list[Shard],
+    pool: Executor,
+    finished: Callable[[Shard, dict[str, Array]], None],
+) -> None:
     waiting: dict[Future[dict[str, Array]], Shard] = {}
     remaining = iter(shards)
     try:
         while True:
-            waiting |= {pool.submit(run_shard, s): s for s in islice(remaining, _MOST_WAITING - len(waiting))}
+            waiting |= {
+                pool.submit(run_shard, s): s
+                for s in islice(remaining, _MOST_WAITING - len(waiting))
+            }
             if not waiting:
                 return
             for future in wait(waiting, return_when=FIRST_COMPLETED).done:
@@ -145,21 +185,52 @@ def _run_all(shards: list[Shard], pool: Executor, finished: Callable[[Shard, dic
 
 
 def _assemble(grid: Grid, by_cell: dict[str, Array]) -> Sweep:
-    true_values = cache(lambda task, gamma: task.true_values(gamma)[task.watched_states()])
-    by_cell["true_value"] = np.array([true_values(cell.task, cell.gamma) for cell in grid.cells])
+    true_values = cache(
+        lambda task, gamma: task.true_values(gamma)[task.watched_states()]
+    )
+    by_cell["true_value"] = np.array(
+        [true_values(cell.task, cell.gamma) for cell in grid.cells]
+    )
     if grid.checkpoints:
         by_cell["checkpoint_episode"] = np.array(
             [checkpoint_episodes(c.episodes, grid.checkpoints) for c in grid.cells]
         )
     metrics, flags = (
-        {name.removeprefix(kind): by_cell.pop(name) for name in list(by_cell) if name.startswith(kind)}
+        {
+            name.removeprefix(kind): by_cell.pop(name)
+            for name in list(by_cell)
+            if name.startswith(kind)
+        }
         for kind in ("probe:", "flag:")
     )
     axes = {public_name(name): values for name, values in grid.axes.items()}
     for name in metrics.keys() & {*by_cell, *axes}:
-        raise BadInput(f"a probe's metric would be stored as {name!r}, which the sweep uses; rename the probe")
-    arrays = {name: array.reshape(*grid.shape, *array.shape[1:]) for name, array in (by_cell | metrics).items()}
-    details = {"axes": axes, "doors": list(grid.task.doors), "arrays": list(arrays), "metrics": list(metrics)}
-    header = {"kind": "sweep", "settings": grid.common_settings(), "seed": grid.seeds.start, "status": "finished"}
+        raise BadInput(
+            f"a probe's metric would be stored as {name!r}, which the sweep uses; rename the probe"
+        )
+    arrays = {
+        name: array.reshape(*grid.shape, *array.shape[1:])
+        for name, array in (by_cell | metrics).items()
+    }
+    details = {
+        "axes": axes,
+        "doors": list(grid.task.doors),
+        "arrays": list(arrays),
+        "metrics": list(metrics),
+    }
+    header = {
+        "kind": "sweep",
+        "settings": grid.common_settings(),
+        "seed": grid.seeds.start,
+        "status": "finished",
+    }
     details |= {"probes": list(grid.probes), "yes_or_no": sorted(flags)}
-    return Sweep(header | {"command": grid.command(), "versions": versions("numba"), "details": details}, arrays)
+    return Sweep(
+        header
+        | {
+            "command": grid.command(),
+            "versions": versions("numba"),
+            "details": details,
+        },
+        arrays,
+    )

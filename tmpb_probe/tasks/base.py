@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmpb_probe.arrays import BLOCK_BYTES, Array
+from tmpb_probe.digests import digest
 from tmpb_probe.errors import BadInput
+from tmpb_probe.tasks.facts import TaskFacts
 
 TERMINAL = -1
 MAX_OBSERVATION_CELLS = 25_000_000
@@ -21,7 +23,9 @@ class Episodes(NamedTuple):
     state: Array
     next_state: Array  # TERMINAL where the path terminates; a truncated path ends on a real state
     reward: Array
-    observations: Array  # state × input, where the task cannot list its states; else empty
+    observations: (
+        Array  # state × input, where the task cannot list its states; else empty
+    )
 
     def between(self, first: int, last: int) -> "Episodes":
         return self._replace(order=np.ascontiguousarray(self.order[:, first:last]))
@@ -45,7 +49,9 @@ class Task(ABC):
     observation_shape: tuple[int, ...] = (-1,)
     state_count: int
     typical_steps: float
-    seconds_per_step: float = 1e-9  # roughly, to draw one; it sizes the shards of a sweep
+    seconds_per_step: float = (
+        1e-9  # roughly, to draw one; it sizes the shards of a sweep
+    )
 
     @abstractmethod
     def observations(self, encoding: str) -> Array:
@@ -62,6 +68,9 @@ class Task(ABC):
     @abstractmethod
     def contents(self) -> Any:
         """Plain data that is equal for equal tasks."""
+
+    def facts(self, gamma: float) -> TaskFacts:
+        return TaskFacts(self.doors, digest(self.contents()), self.listed)
 
     def watched_states(self) -> Array:
         """The states whose values a sweep keeps."""
@@ -91,7 +100,10 @@ def blocks_of(walkers: Sequence[Iterator[Walk]], count: int) -> Iterator[Episode
     held = 0
     for episode in range(count):
         walks += [next(walker) for walker in walkers]
-        held += sum(walk.visited.nbytes + 32 * len(walk.reward) + 256 for walk in walks[-len(walkers) :])
+        held += sum(
+            walk.visited.nbytes + 32 * len(walk.reward) + 256
+            for walk in walks[-len(walkers) :]
+        )
         if held > BLOCK_BYTES or episode == count - 1:
             yield _pack(walks, len(walkers))
             walks, held = [], 0
@@ -109,4 +121,6 @@ def _pack(walks: list[Walk], runs: int) -> Episodes:
     next_state[path_start[1:][[walk.terminated for walk in walks]] - 1] = TERMINAL
     order = np.arange(len(walks)).reshape(-1, runs).T.copy()
     reward = np.concatenate([walk.reward for walk in walks])
-    return Episodes(order, path_start, visited[position], next_state, reward, observations)
+    return Episodes(
+        order, path_start, visited[position], next_state, reward, observations
+    )

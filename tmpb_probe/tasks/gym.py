@@ -13,15 +13,20 @@ from gymnasium import spaces, wrappers
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.digests import code_digest, source_digest
+from tmpb_probe.domains import MAX_REWARD
 from tmpb_probe.errors import BadInput
 from tmpb_probe.seeds import stream
-from tmpb_probe.settings import MAX_REWARD
 from tmpb_probe.tasks.base import MAX_OBSERVATION_CELLS, Episodes, Task, Walk, blocks_of
 
 MAX_EPISODE_STEPS = 100_000
 
 # Any other wrapper may change rewards or observations, and the published table would then mislead.
-_HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics)
+_HARMLESS = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+)
 
 
 class GymTask(Task):
@@ -30,25 +35,49 @@ class GymTask(Task):
     seconds_per_step = 1e-5
 
     def __init__(self, source: Any, policy: Any = None) -> None:
-        self.env = _make(source.removeprefix("gym:")) if isinstance(source, str) else source
+        self.env = (
+            _make(source.removeprefix("gym:")) if isinstance(source, str) else source
+        )
         if not isinstance(self.env, gymnasium.Env):
-            raise BadInput(f"task must be a single gymnasium.Env, not a {type(self.env).__name__}")
-        self.name = "gym:" + (self.env.spec.id if self.env.spec else type(self.env.unwrapped).__name__)
+            raise BadInput(
+                f"task must be a single gymnasium.Env, not a {type(self.env).__name__}"
+            )
+        self.name = "gym:" + (
+            self.env.spec.id if self.env.spec else type(self.env.unwrapped).__name__
+        )
         self.from_command = isinstance(source, str) and policy is None
         self.space: Any = self.env.observation_space
         if not self.space.is_np_flattenable:
-            raise BadInput(f"{self.name} has observations of no fixed size: {self.space}")
-        self._parts = tuple(self.space) if isinstance(self.space, spaces.Tuple) else (self.space,)
+            raise BadInput(
+                f"{self.name} has observations of no fixed size: {self.space}"
+            )
+        self._parts = (
+            tuple(self.space) if isinstance(self.space, spaces.Tuple) else (self.space,)
+        )
         discrete = all(isinstance(part, spaces.Discrete) for part in self._parts)
         count = math.prod(int(part.n) for part in self._parts) if discrete else 0
         self.listed = 0 < count * spaces.flatdim(self.space) <= MAX_OBSERVATION_CELLS
         self.state_count = count if self.listed else 1
         if isinstance(self.space, spaces.Box):
             self.observation_shape = self.space.shape
-        self.policy = policy if policy is None or callable(policy) else self._checked_table(policy)
-        env = [source, gymnasium.__version__] if isinstance(source, str) else code_digest(source)
-        self._contents = [env, source_digest(self.env.unwrapped), None if policy is None else code_digest(self.policy)]
-        self.user_code = not (self.from_command and _is_gymnasiums(type(self.env.unwrapped)))
+        self.policy = (
+            policy
+            if policy is None or callable(policy)
+            else self._checked_table(policy)
+        )
+        env = (
+            [source, gymnasium.__version__]
+            if isinstance(source, str)
+            else code_digest(source)
+        )
+        self._contents = [
+            env,
+            source_digest(self.env.unwrapped),
+            None if policy is None else code_digest(self.policy),
+        ]
+        self.user_code = not (
+            self.from_command and _is_gymnasiums(type(self.env.unwrapped))
+        )
 
     @cached_property
     def _sample(self) -> list[Walk]:
@@ -67,7 +96,13 @@ class GymTask(Task):
             return np.array([self._encode(copy.deepcopy(self.env).reset(seed=0)[0])])
         sizes = [int(part.n) for part in self._parts]
         digits = np.unravel_index(np.arange(self.state_count), sizes)
-        return np.hstack([d[:, None] == np.arange(size) for d, size in zip(digits, sizes, strict=True)], dtype=float)
+        return np.hstack(
+            [
+                d[:, None] == np.arange(size)
+                for d, size in zip(digits, sizes, strict=True)
+            ],
+            dtype=float,
+        )
 
     def true_values(self, gamma: float) -> Array:
         """Solve V = r + γPV over the states that the policy can reach. Time limits play no part."""
@@ -76,13 +111,21 @@ class GymTask(Task):
             return values
         env: Any = self.env.unwrapped
         actions = len(env.P[0])
-        policy = np.full((len(values), actions), 1 / actions) if self.policy is None else self.policy
+        policy = (
+            np.full((len(values), actions), 1 / actions)
+            if self.policy is None
+            else self.policy
+        )
         moves, reward = np.zeros((len(values), len(values))), np.zeros(len(values))
         for state, action in np.argwhere(policy):
             for chance, following, paid, terminated in env.P[state][action]:
                 reward[state] += policy[state, action] * chance * paid
-                moves[state, following] += 0 if terminated else policy[state, action] * chance
-        met = np.asarray(getattr(env, "initial_state_distrib", np.ones(len(values)))) > 0
+                moves[state, following] += (
+                    0 if terminated else policy[state, action] * chance
+                )
+        met = (
+            np.asarray(getattr(env, "initial_state_distrib", np.ones(len(values)))) > 0
+        )
         while (more := met | moves[met].any(0)).sum() > met.sum():
             met = more
         system = np.eye(met.sum()) - gamma * moves[np.ix_(met, met)]
@@ -101,41 +144,71 @@ class GymTask(Task):
         env: Any = self.env
         while type(env) in _HARMLESS:
             env = env.env
-        plain = self.listed and isinstance(self.space, spaces.Discrete) and not self.space.start
-        if not (plain and env is env.unwrapped and hasattr(env, "P")) or callable(self.policy):
+        plain = (
+            self.listed
+            and isinstance(self.space, spaces.Discrete)
+            and not self.space.start
+        )
+        if not (plain and env is env.unwrapped and hasattr(env, "P")) or callable(
+            self.policy
+        ):
             return False
         # A subclass with its own `step` inherits a table that may not describe it; so does Taxi's fickle passenger.
-        inherited = any(_is_gymnasiums(base) for base in type(env).__mro__) and not _is_gymnasiums(type(env).step)
+        inherited = any(
+            _is_gymnasiums(base) for base in type(env).__mro__
+        ) and not _is_gymnasiums(type(env).step)
         if inherited or getattr(env, "fickle_passenger", False):
             return False
-        met = {step for w in self._sample for step in zip(w.visited[:-1], w.visited[1:], w.reward, strict=True)}
+        met = {
+            step
+            for w in self._sample
+            for step in zip(w.visited[:-1], w.visited[1:], w.reward, strict=True)
+        }
         return all(
-            any(tuple(row[1:3]) == (to, paid) for a in range(len(env.P[0])) for row in env.P[at][a])
+            any(
+                tuple(row[1:3]) == (to, paid)
+                for a in range(len(env.P[0]))
+                for row in env.P[at][a]
+            )
             for at, to, paid in met
         )
 
     def _checked_table(self, policy: Any) -> Array:
         actions = self.env.action_space
         if not (self.listed and isinstance(actions, spaces.Discrete)):
-            raise BadInput("a policy table needs discrete observations and actions; pass a function instead")
+            raise BadInput(
+                "a policy table needs discrete observations and actions; pass a function instead"
+            )
         if isinstance(policy, Mapping | str):
-            raise BadInput("policy must be a function, or a state × action table of probabilities")
+            raise BadInput(
+                "policy must be a function, or a state × action table of probabilities"
+            )
         table = np.asarray(policy, float)
-        if table.shape != (self.state_count, actions.n) or (table < 0).any() or not np.allclose(table.sum(1), 1):
-            raise BadInput(f"a policy table must be {self.state_count} × {actions.n}, with probabilities in each row")
+        if (
+            table.shape != (self.state_count, actions.n)
+            or (table < 0).any()
+            or not np.allclose(table.sum(1), 1)
+        ):
+            raise BadInput(
+                f"a policy table must be {self.state_count} × {actions.n}, with probabilities in each row"
+            )
         return table
 
     def _encode(self, observation: Any) -> Any:
         """The state's number where states are listed, else the network's input."""
         if not self.listed:
             box = isinstance(self.space, spaces.Box)
-            return np.array(observation if box else spaces.flatten(self.space, observation), float).ravel()
+            return np.array(
+                observation if box else spaces.flatten(self.space, observation), float
+            ).ravel()
         digits = observation if isinstance(self.space, spaces.Tuple) else (observation,)
         state = 0
         for digit, part in zip(digits, self._parts, strict=True):
             size, digit = int(part.n), int(digit) - int(part.start)
             if not 0 <= digit < size:
-                raise BadInput(f"{self.name} gave the observation {observation!r}, which is outside {self.space}")
+                raise BadInput(
+                    f"{self.name} gave the observation {observation!r}, which is outside {self.space}"
+                )
             state = state * size + digit
         return state
 
@@ -150,7 +223,10 @@ class GymTask(Task):
         if policy is None:
             return lambda observation: first + int(rng.random() * count)
         edges = policy.cumsum(1)[:, :-1]
-        return lambda observation: first + int(edges[self._encode(observation)].searchsorted(rng.random(), "right"))
+        return lambda observation: (
+            first
+            + int(edges[self._encode(observation)].searchsorted(rng.random(), "right"))
+        )
 
     def _walks(self, seed: int) -> Iterator[Walk]:
         env = copy.deepcopy(self.env)
@@ -160,14 +236,20 @@ class GymTask(Task):
             rewards: list[float] = []
             visited, terminated, truncated = [self._encode(observation)], False, False
             while not (terminated or truncated or len(rewards) == MAX_EPISODE_STEPS):
-                observation, reward, terminated, truncated, _ = env.step(act(observation))
+                observation, reward, terminated, truncated, _ = env.step(
+                    act(observation)
+                )
                 if not abs(float(reward)) <= MAX_REWARD:
-                    raise BadInput(f"{self.name} paid a reward of {reward}; rewards must lie within ±{MAX_REWARD:g}")
+                    raise BadInput(
+                        f"{self.name} paid a reward of {reward}; rewards must lie within ±{MAX_REWARD:g}"
+                    )
                 visited.append(self._encode(observation))
                 rewards.append(float(reward))
             walk = Walk(np.array(visited), np.array(rewards), bool(terminated))
             if not np.isfinite(walk.visited).all():
-                raise BadInput(f"{self.name} gave an observation that is NaN or infinite")
+                raise BadInput(
+                    f"{self.name} gave an observation that is NaN or infinite"
+                )
             yield walk
             observation = env.reset()[0]
 
@@ -177,11 +259,19 @@ def _is_gymnasiums(thing: Any) -> bool:
 
 
 def _takes_rng(policy: Callable[..., Any]) -> bool:
-    plain = [p for p in inspect.signature(policy).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return len(plain) > 1 and (plain[1].default is plain[1].empty or plain[1].name == "rng")
+    plain = [
+        p
+        for p in inspect.signature(policy).parameters.values()
+        if p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
+    return len(plain) > 1 and (
+        plain[1].default is plain[1].empty or plain[1].name == "rng"
+    )
 
 
-def _act(policy: Callable[..., Any], extra: tuple[Any, ...], actions: Any, observation: Any) -> Any:
+def _act(
+    policy: Callable[..., Any], extra: tuple[Any, ...], actions: Any, observation: Any
+) -> Any:
     action = policy(observation, *extra)
     if not isinstance(actions, spaces.Discrete):
         return action
@@ -194,4 +284,6 @@ def _make(name: str) -> Any:
     try:
         return gymnasium.make(name, disable_env_checker=True)
     except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise BadInput(f"Gymnasium cannot make the environment {name!r}: {error}") from error
+        raise BadInput(
+            f"Gymnasium cannot make the environment {name!r}: {error}"
+        ) from error

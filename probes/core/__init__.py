@@ -1,0 +1,1 @@
+"""What the probes share: classes of steps, pooling, statistics and results."""

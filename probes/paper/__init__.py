@@ -1,0 +1,1 @@
+"""What trains many runs to answer a question of the paper."""
