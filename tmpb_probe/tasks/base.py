@@ -8,8 +8,9 @@ import numpy as np
 
 from tmpb_probe.arrays import BLOCK_BYTES, Array
 from tmpb_probe.digests import digest
-from tmpb_probe.errors import BadInput
+from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.tasks.facts import TaskFacts
+from tmpb_probe.tasks.gambles import Gambles
 
 TERMINAL = -1
 MAX_OBSERVATION_CELLS = 25_000_000
@@ -40,26 +41,32 @@ class Walk(NamedTuple):
 
 
 class Task(ABC):
-    name: str
+    """A source of episodes. What it can list or solve, it also tells."""
+
+    name: str  # for people; nothing is decided by it
+    state_count: int
     from_command: bool = True  # whether `--task NAME` rebuilds it
     user_code: bool = False
-    defaults: Mapping[str, Any] = {}
+    defaults: Mapping[str, Any] = {}  # settings whose default differs in this task
+    parameters: Mapping[str, Any] = {}  # settings that only this task has
     doors: tuple[str, ...] = ()
+    gambles: Gambles | None = None  # if any, `Episodes.reward` is the expected reward
     listed: bool = True  # whether `observations` holds every state
     observation_shape: tuple[int, ...] = (-1,)
-    state_count: int
-    typical_steps: float
-    seconds_per_step: float = (
-        1e-9  # roughly, to draw one; it sizes the shards of a sweep
-    )
+    seconds_per_step: float = 1e-9  # roughly, to draw one; it sizes a sweep's shards
+
+    @property
+    @abstractmethod
+    def typical_steps(self) -> float:
+        """Roughly how long an episode is."""
 
     @abstractmethod
     def observations(self, encoding: str) -> Array:
-        """State × input: every state, or one start state where they cannot be listed."""
+        """State × input: every state, or one start state if they cannot be listed."""
 
     @abstractmethod
     def true_values(self, gamma: float) -> Array:
-        """The value of each state of `observations`; NaN where it is unknown or never met."""
+        """The value of each state of `observations`; NaN if unknown or never met."""
 
     @abstractmethod
     def episodes(self, seeds: Sequence[int], count: int) -> Iterator[Episodes]:
@@ -70,6 +77,7 @@ class Task(ABC):
         """Plain data that is equal for equal tasks."""
 
     def facts(self, gamma: float) -> TaskFacts:
+        """What a recording's header keeps of the task."""
         return TaskFacts(self.doors, digest(self.contents()), self.listed)
 
     def watched_states(self) -> Array:
@@ -79,6 +87,28 @@ class Task(ABC):
     def datasets(self) -> dict[str, Array]:
         """What a recording needs in order to stand without the task."""
         return {}
+
+    def with_parameters(self, values: Mapping[str, Any]) -> "Task":
+        """The task with those of `values` that are its own parameters."""
+        return self
+
+    def states_of(self, text: str) -> Array:
+        """Whether STEPS names each state."""
+        raise Undefined(
+            f"naming the steps {text!r} needs a task with doors, where each step has "
+            f"its own state, and {self.name} has none"
+        )
+
+    def peak_states(self) -> Array:
+        """Whether each state's reward is the task's peak."""
+        raise Undefined(
+            f"a peak is known before training only in a task with doors, and "
+            f"{self.name} has none"
+        )
+
+    def changed(self, control: str, gamma: float) -> "Task":
+        """The task under a control that changes its rewards."""
+        raise Undefined(f"the control {control} needs a task with doors")
 
 
 def refuse_large(states: int, inputs: int) -> None:

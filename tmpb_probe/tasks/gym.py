@@ -88,7 +88,7 @@ class GymTask(Task):
         return sample
 
     @property
-    def typical_steps(self) -> float:  # type: ignore[override]
+    def typical_steps(self) -> float:
         return float(np.mean([len(walk.reward) for walk in self._sample]))
 
     def observations(self, encoding: str) -> Array:
