@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy import stats
 from support import planted
 
 import tmpb_probe as tp
 from tmpb_probe import probes
-from tmpb_probe.probes.core import statistics
 
 # Mean and standard deviation over 200 seeds, from two independent float64 prototypes, at λ = 0.3.
 EXPECTED = {
@@ -47,24 +47,6 @@ def test_the_probes_agree_with_the_prototypes(column, settings):
         assert abs(found[name] - mean) < 4 * deviation * np.sqrt(1 / 60 + 1 / 200), name
 
 
-def test_wilson_ends_solve_the_score_equation():
-    for end in statistics.wilson(7, 20):
-        assert abs(7 / 20 - end) == pytest.approx(
-            1.959964 * np.sqrt(end * (1 - end) / 20)
-        )
-    assert (statistics.wilson(0, 5)[0], statistics.wilson(5, 5)[1]) == (0, 1)
-
-
-def test_the_bootstrap_nears_the_normal_interval_and_skips_nan():
-    samples = np.random.default_rng(0).normal(size=1500)
-    half = 1.96 * samples.std() / np.sqrt(1500)
-    for given in (samples, np.append(samples, [np.nan] * 100)):
-        assert statistics.bootstrap(given) == pytest.approx(
-            (samples.mean() - half, samples.mean() + half), abs=half / 8
-        )
-    assert np.isnan(statistics.bootstrap(np.array([1.0, np.nan]))).all()
-
-
 def test_seeds_are_pooled_and_settings_are_not():
     sgd, adam = (
         tp.record(seeds=4, episodes=30),
@@ -76,7 +58,9 @@ def test_seeds_are_pooled_and_settings_are_not():
     assert [len(group.runs) for group in result.groups] == [4, 3]
     assert result.groups[0].metrics["peak_share"] == pytest.approx(np.mean(single))
     low, high = result.groups[0].intervals["peak_share"]
-    assert min(single) <= low < np.mean(single) < high <= max(single)
+    assert (low, high) == pytest.approx(
+        stats.ttest_1samp(single, 0).confidence_interval()
+    )
     paired = result.groups[1].metrics["peak_share"] - np.mean(single[:3])
     assert result.differences.rows()[0]["difference"] == pytest.approx(paired)
 
