@@ -104,6 +104,7 @@ class BuiltIn:
 
     def run(self, rule: Any, learner: Learner, *rest: Any) -> None:
         variant = self._sizes, *map(type, (rule, learner.optimizer, learner.sink))
+        variant += (type(learner.sink[-1]),)
         call_compiled(loop, variant, rule, learner, *rest)
 
     def _sparse(self, observations: Array) -> Inputs:

@@ -8,8 +8,16 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.learning.architecture import padded
 from tmpb_probe.learning.backends import Backend
+from tmpb_probe.learning.backlog import (
+    Follower,
+    NoBacklog,
+    settle_rest,
+    settled_datasets,
+)
+from tmpb_probe.learning.channel import Channel
+from tmpb_probe.learning.kernel.jit import call_compiled
 from tmpb_probe.learning.kernel.vectors import aligned_zeros
-from tmpb_probe.learning.sinks import Channel, Tape
+from tmpb_probe.learning.sinks import Tape
 from tmpb_probe.learning.trainer import Trainer
 from tmpb_probe.parallel import check_stop
 from tmpb_probe.progress import size_text
@@ -64,6 +72,13 @@ class Capture:
         self._task_datasets = settings.task.datasets()
         self._steps = self._episodes = self._states = 0
 
+        decay = {"adam": 0.9, "sgd": settings.momentum}.get(settings.opt, 0)
+        order = self._orders.get("update", _LEFT_OUT)
+        self._follower = decay and Follower(
+            decay, backend.length, order, order if every == 1 else _LEFT_OUT
+        )
+        self._unsettled = _LEFT_OUT
+
         self._step_bytes = 80 + 4 * sum(
             len(order) for name, order in self._orders.items() if name != "carry"
         )
@@ -106,6 +121,10 @@ class Capture:
             advance(episodes.order.shape[1])
             if self.trainer.runs.diverged[0]:
                 break
+        if self._follower:
+            backlog = self._follower.backlog(0, 0, 1)
+            call_compiled(settle_rest, settle_rest, backlog)
+            writer.append(self._settled(backlog, _LEFT_OUT))
         if self._episodes % self.every:
             writer.append(self._snapshot())
         return self._header()
@@ -136,7 +155,23 @@ class Capture:
         }
         return rows | {"snapshot": np.array([self._episodes])} if rows else {}
 
-    def _tape(self, steps: int, episodes: int) -> Tape:
+    def _settled(self, backlog, episode):
+        block = settled_datasets(backlog)
+        waiting = np.concatenate([self._unsettled, episode])
+        settled, self._unsettled = np.split(waiting, [len(block["size"])])
+        if self.every > 1 and "contribution" in block:
+            block["contribution"] = block["contribution"][settled % self.every == 0]
+        return {
+            name: rows for name, rows in block.items() if len(rows) or not len(episode)
+        }
+
+    def _tape(self, steps: int, episodes: int, longest: int) -> Tape:
+        backlog = NoBacklog()
+        if self._follower and self.settings.rule in EPISODIC_RULES:
+            backlog = self._follower.backlog(episodes, steps, longest)
+        elif self._follower:
+            backlog = self._follower.backlog(steps, steps, 1)
+
         def channel(order: Array, rows: int, dtype: str) -> Channel:
             return Channel(
                 np.empty((rows, len(order)), dtype), order.astype(np.uint32)
@@ -164,12 +199,13 @@ class Capture:
             memory,
             vectors,
             units,
+            backlog,
         )
 
     def _train(self, episodes: Episodes) -> dict[str, Array]:
         paths = episodes.order[0]
         lengths = np.diff(episodes.path_start)[paths]
-        tape = self._tape(lengths.sum(), len(paths))
+        tape = self._tape(lengths.sum(), len(paths), lengths.max())
         self.trainer.train(episodes, tape)
 
         steps = int(tape.filled[0])  # fewer than planned if the run diverged
@@ -199,6 +235,8 @@ class Capture:
             block["door"] = paths[episode]
         numbers = self._episodes + np.arange(episode[-1] + 1 if steps else 0)
         block |= self._wide(tape, block["episode"], numbers)
+        if self._follower:
+            block |= self._settled(tape.backlog, block["episode"])
         self._steps, self._episodes = self._steps + steps, self._episodes + len(numbers)
         return block
 
@@ -240,7 +278,11 @@ class Capture:
         return Header(
             settings=settings,
             seed=self.seed,
-            status="diverged" if self.trainer.failed()[0] else "finished",
+            status="diverged"
+            if self.trainer.failed()[0]
+            else "collapsed"
+            if self.trainer.collapsed()[0]
+            else "finished",
             command=command_line("record", settings | options)
             if task.from_command and built_in
             else "",

@@ -84,10 +84,13 @@ class CellRuns:
         return error
 
     def results(self) -> dict[str, Array]:
-        failed = self._trainer.failed()
+        diverged = self._trainer.failed()
+        collapsed = self._trainer.collapsed()
+        failed = diverged | collapsed
         results = {
             "value": self._values(failed),
-            "diverged": failed,
+            "diverged": diverged,
+            "collapsed": collapsed,
             "first_rms_error": self._first_error,
         }
         results["rms_error"] = np.where(failed, np.nan, self._error())

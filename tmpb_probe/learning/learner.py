@@ -127,4 +127,4 @@ class Learner(NamedTuple):
         )
         self.sink.before_step(self.work.weights)
         self.optimizer.ascend(self.work.weights, factor, trace)
-        self.sink.after_online_step(self, episode, t, trace)
+        self.sink.after_online_step(self, episode, t, factor, trace)

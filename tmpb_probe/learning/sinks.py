@@ -1,14 +1,14 @@
 """Where the loop reports each step: nowhere, or into the rows of a recording."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.learning.channel import Channel
 from tmpb_probe.learning.kernel.jit import inlined_methods
 from tmpb_probe.learning.kernel.lanes import lanes
 from tmpb_probe.learning.kernel.vectors import (
     add_scaled,
     clear,
-    gather,
     norm,
     set_scaled,
 )
@@ -28,23 +28,12 @@ class Silent(NamedTuple):
         pass
 
     def after_online_step(
-        self, learner: Learner, episode: Episode, t: int, trace: Array
+        self, learner: Learner, episode: Episode, t: int, factor: float, trace: Array
     ) -> None:
         pass
 
     def after_episode(self, memory: Array) -> None:
         pass
-
-
-@inlined_methods
-class Channel(NamedTuple):
-    """Rows of a wide dataset. `order` drops the padding and restores torch's order; it is empty when left out."""
-
-    rows: Array
-    order: Array
-
-    def put(self, row: int, vector: Array) -> None:
-        gather(self.rows, row, vector, self.order)
 
 
 @inlined_methods
@@ -60,6 +49,7 @@ class Tape(NamedTuple):
     memory: Channel  # by episode: the weights and the optimizer's state
     vectors: Array  # four of the weights' length, to work in
     units: Array
+    backlog: Any
 
     def before_step(self, weights: Array) -> None:
         set_scaled(self.vectors[0], 1.0, weights)
@@ -95,17 +85,21 @@ class Tape(NamedTuple):
                 t,
                 ahead,
             )
+            self.backlog.hold_row(1.0, update)
             for i in lanes(update):
                 update[i] *= scale[i]
             self.write(learner, episode, t, t, trace, update)
+        self.backlog.hold_step(learner.optimizer)
 
     def after_online_step(
-        self, learner: Learner, episode: Episode, t: int, trace: Array
+        self, learner: Learner, episode: Episode, t: int, factor: float, trace: Array
     ) -> None:
         update = learner.work.scratch
         set_scaled(update, 1.0, learner.work.weights)
         add_scaled(update, -1.0, self.vectors[0])
         self.write(learner, episode, t, 0, trace, update)
+        self.backlog.hold_row(factor, trace)
+        self.backlog.hold_step(learner.optimizer)
 
     def after_episode(self, memory: Array) -> None:
         self.memory.put(self.filled[1], memory)

@@ -35,6 +35,7 @@ class Trainer:
         self._weights, first, second, scalars = (
             self._memory[k * length : (k + 1) * length] for k in range(4)
         )
+        self._first = first_weights
         self._rule = rule_for(settings)
         self._optimizer = optimizer_for(
             settings, backend.trained_count, first, second, scalars
@@ -86,6 +87,16 @@ class Trainer:
             self.runs.diverged | ~bounded | ~np.isfinite(self.runs.memory).all(1)
         )
         return failed
+
+    def collapsed(self) -> Array:
+        """Which runs have learned to give one value to states that differ."""
+        values = self.runs.values
+        with np.errstate(all="ignore"):
+            flat = np.ptp(values, axis=1) <= 1e-12 * np.abs(values).max(1)
+        differ = np.ptp(self.true_values) > 1e-9 * np.abs(self.true_values).max()
+        moved = (self.runs.memory[:, self.backend.weight_order] != self._first).any(1)
+        collapsed: Array = flat & differ & moved & ~self.failed()
+        return collapsed
 
     def memory_orders(self) -> dict[str, Array]:
         """Where the weights, and each vector of the optimizer's state, lie in a run's memory."""
