@@ -1,6 +1,9 @@
 """Probes turn recordings, or sweeps, into results."""
 
+from typing import Any
+
 from tmpb_probe.probes.core.pooling import probe
+from tmpb_probe.probes.core.report import Report
 from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.steps import Steps
 from tmpb_probe.probes.core.table import Table
@@ -29,3 +32,13 @@ __all__ = [
     "verdict",
     "zone",
 ]
+
+
+def _draw(*arguments: Any) -> Any:
+    """Load matplotlib only when a figure is asked for."""
+    from tmpb_probe.probes.figures.reports import draw
+
+    return draw(*arguments)
+
+
+Report.drawer = _draw

@@ -1,13 +1,15 @@
 """The result of a probe for one setting, and several of those side by side."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tmpb_probe.errors import Undefined
-from tmpb_probe.probes.core.report import Report
+from tmpb_probe.probes.core.report import Item, Part, Report
 from tmpb_probe.probes.core.table import (
     Table,
     notable,
@@ -16,10 +18,23 @@ from tmpb_probe.probes.core.table import (
     with_interval,
 )
 
+TROUBLES = ("diverged", "collapsed", "cut short")  # the statuses but "finished"
+_MOST_DETAIL_ROWS = 20
+_MOST_NULLS_NAMED = 4
+
 
 @dataclass(repr=False)
 class Result(Report):
-    """`metrics` holds numbers, or None with a line in `reasons`. Over seeds they are means, with `intervals`."""
+    """What a probe found for one setting.
+
+    Attributes:
+        metrics: numbers, or None with a line in `reasons`. Over seeds they are
+            means, with 95% `intervals`.
+        about: words that sentences and figures need.
+        runs: each run's seed, file, status and own metrics.
+        headline: the few metrics that matter most; nulls among them are passed over.
+        details: the tables that are printed too, if they are short.
+    """
 
     name: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)
@@ -27,40 +42,38 @@ class Result(Report):
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    about: dict[str, str] = field(
-        default_factory=dict
-    )  # words that sentences and figures need
+    about: dict[str, str] = field(default_factory=dict)
     summary: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
-    runs: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # each one's seed, file, status and metrics
+    runs: list[dict[str, Any]] = field(default_factory=list)
     window: tuple[int, int] | None = None
+    headline: Sequence[str] = ()
+    details: Sequence[str] = ("doors", "classes")
 
     def put(self, metrics: Mapping[str, Any]) -> None:
+        """Set metrics. None, and what is not finite, become null."""
         for name, value in metrics.items():
-            self.metrics[name] = plain(
-                value.item() if hasattr(value, "item") else value
-            )
-            if self.metrics[name] is None:
-                self.reasons[name] = (
-                    "the probe gave none" if value is None else "it is not finite"
-                )
+            number = value.item() if hasattr(value, "item") else value
+            self.metrics[name] = plain(number)
+            if number is None:
+                self.reasons[name] = "the probe gave none"
+            elif self.metrics[name] is None:
+                self.reasons[name] = "it is not finite"
 
     @contextmanager
     def defining(self, *names: str) -> Iterator[None]:
-        """If the block raises `Undefined`, those of these metrics that it has not set are null, for that reason."""
-        self.metrics |= {name: None for name in names if name not in self.metrics}
+        """If the block raises `Undefined`, that is why those still unset are null."""
+        for name in names:
+            self.metrics.setdefault(name, None)
         try:
             yield
         except Undefined as reason:
-            self.reasons |= {
-                name: str(reason)
-                for name in names
-                if self.metrics[name] is None and name not in self.reasons
-            }
+            for name in names:
+                if self.metrics[name] is None:
+                    self.reasons.setdefault(name, str(reason))
 
     def measure(self, name: str, compute: Callable[..., Any], *arguments: Any) -> None:
+        """Set a metric to `compute(*arguments)`, or to null if that is undefined."""
         with self.defining(name):
             self.put({name: compute(*arguments)})
 
@@ -80,203 +93,274 @@ class Result(Report):
             self.notes.append(f"No {what}: {reason}.")
 
     def count(self, status: str) -> int:
+        """How many runs ended with this status."""
         return sum(run["status"] == status for run in self.runs)
 
     def seeds_text(self) -> str:
+        """Such as "20 seeds, 2 diverged"."""
+        troubles = [status for status in TROUBLES if self.count(status)]
         if len(self.runs) == 1:
-            status = self.runs[0]["status"]
-            return "one seed" + ("" if status == "finished" else f", {status.upper()}")
-        trouble = [
-            f", {self.count(status)} {status}"
-            for status in ("diverged", "cut short")
-            if self.count(status)
-        ]
-        return f"{len(self.runs)} seeds{''.join(trouble)}"
+            return ", ".join(["one seed", *map(str.upper, troubles)])
+        counts = [f"{self.count(status)} {status}" for status in troubles]
+        return ", ".join([f"{len(self.runs)} seeds", *counts])
 
     def label(self, also: Mapping[str, Any] | None = None) -> str:
-        named = notable(self.settings, "lambda")
-        episodes = (
-            f"; episodes {self.window[0]}:{self.window[1]}" if self.window else ""
-        )
-        return (
-            f"{settings_text(named | dict(also or {}))}{episodes}; {self.seeds_text()}"
-        )
+        """The notable settings and those in `also`, the window and the seeds."""
+        parts = [settings_text({**notable(self.settings, "lambda"), **(also or {})})]
+        if self.window:
+            parts.append(f"episodes {self.window[0]}:{self.window[1]}")
+        parts.append(self.seeds_text())
+        return "; ".join(filter(None, parts))
 
     def heading(self) -> str:
         return f"{self.name}: {self.label()}"
 
     def cell(self, name: str) -> str:
+        """A metric for people, with its interval."""
         return with_interval(self.metrics.get(name), self.intervals.get(name))
 
-    def remarks(self) -> list[str]:
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in self.reasons.items():
-            by_reason.setdefault(reason, []).append(name)
-        return [
-            *(
-                f"No {', '.join(names)}: {reason}."
-                for reason, names in by_reason.items()
-            ),
-            *self.notes,
-        ]
+    def known_metrics(self, brief: bool = False) -> list[str]:
+        """Those that are not null: the headline, and unless `brief` the others."""
+        names = list(self.headline)
+        if not (brief and names):
+            names += [name for name in self.metrics if name not in names]
+        return [name for name in names if self.metrics.get(name) is not None]
 
-    def shown(self) -> list[Table | str]:
-        column = "mean [95% interval]" if len(self.runs) > 1 else "value"
-        table = Table(
-            {"metric": list(self.metrics)}, {column: list(map(self.cell, self.metrics))}
-        )
-        details = [
-            self.tables[name]
-            for name in ("doors", "classes")
-            if 0 < len(self.tables.get(name, ())) <= 20
-        ]
-        brief = [
-            Table(
-                {},
-                {
-                    n: c
-                    for n, c in t.columns.items()
-                    if not n.endswith(("_low", "_high"))
-                },
-            )
-            for t in details
-        ]
-        return [table, *brief, *filter(None, [self.summary]), *self.remarks()]
+    def shown(self) -> list[Part]:
+        parts: list[Part] = [self.summary]
+        names = self.known_metrics()
+        if names:
+            title = "mean [95% interval]" if len(self.runs) > 1 else "value"
+            parts.append(Table({"metric": names}, {title: [*map(self.cell, names)]}))
+        for name in self.details:
+            if 0 < len(self.tables.get(name, ())) <= _MOST_DETAIL_ROWS:
+                parts += _without_blanks(self.tables[name])
+        return parts + remarks({"": self})
 
     def main_table(self) -> Table:
         rows = []
         for name, value in self.metrics.items():
             low, high = self.intervals.get(name, (math.nan, math.nan))
-            number = math.nan if value is None else float(value)
-            rows.append(
-                {
-                    "metric": name,
-                    "value": number,
-                    "low": low,
-                    "high": high,
-                    "reason": self.reasons.get(name, ""),
-                }
-            )
-        context = {
-            "rule": self.settings.get("rule", ""),
-            "seeds": len(self.runs),
-            "diverged": self.count("diverged"),
-        }
-        return Table.of_rows(
-            [row | context | {"cut_short": self.count("cut short")} for row in rows]
-        )
+            row = {
+                "metric": name,
+                "value": math.nan if value is None else float(value),
+                "low": low,
+                "high": high,
+                "reason": self.reasons.get(name, ""),
+                "rule": self.settings.get("rule", ""),
+            }
+            rows.append(row | self._counts())
+        return Table.of_rows(rows)
 
     def as_dict(self) -> dict[str, Any]:
-        counts = {
+        found = {
+            "probe": self.name,
+            **self._counts(),
+            "metrics": self.metrics,
+            "reasons": self.reasons,
+            "summary": self.summary,
+            "notes": self.notes,
+            "about": self.about,
+            "settings": self.settings,
+            "window": self.window,
+            "runs": self.runs,
+            "tables": {
+                name: table for name, table in self.tables.items() if not table.long
+            },
+            "csv_only": [name for name, table in self.tables.items() if table.long],
+        }
+        if len(self.runs) > 1:
+            found["intervals"] = self.intervals
+        return found
+
+    def _counts(self) -> dict[str, int]:
+        return {
             "seeds": len(self.runs),
             "diverged": self.count("diverged"),
             "cut_short": self.count("cut short"),
-        }
-        fields = (
-            "metrics",
-            "reasons",
-            "summary",
-            "notes",
-            "about",
-            "settings",
-            "window",
-            "runs",
-            "tables",
-        )
-        intervals = {"intervals": self.intervals} if len(self.runs) > 1 else {}
-        return {
-            "probe": self.name,
-            **counts,
-            **{name: getattr(self, name) for name in fields},
-            **intervals,
+            "collapsed": self.count("collapsed"),
         }
 
 
 @dataclass(repr=False)
 class Comparison(Report):
-    """Results whose settings differ. `differences` pairs each group with the first, seed by seed."""
+    """Results whose settings differ.
+
+    Attributes:
+        contrasts: for each group, the settings that tell it from the others.
+        differences: each later group less the first, paired seed by seed. Its
+            column `group` is an index into `groups`.
+    """
 
     groups: list[Result]
-    contrasts: list[
-        dict[str, Any]
-    ]  # for each group, the settings that tell it from the others
+    contrasts: list[dict[str, Any]]
     differences: Table
 
     def __post_init__(self) -> None:
-        self.name, self.labels = (
-            self.groups[0].name,
-            list(map(settings_text, self.contrasts)),
-        )
-        names = dict.fromkeys(name for group in self.groups for name in group.tables)
-        self.tables = {
-            name: self._stacked([g.tables.get(name) for g in self.groups])
-            for name in names
-        }
+        self.name = self.groups[0].name
+        self.labels = [settings_text(contrast) for contrast in self.contrasts]
+        self.by_label = dict(zip(self.labels, self.groups, strict=True))
+        parts: dict[str, list[tuple[str, Table]]] = {}
+        for label, group in self.by_label.items():
+            for name, table in group.tables.items():
+                parts.setdefault(name, []).append((label, table))
+        self.tables = {name: _stacked(tables) for name, tables in parts.items()}
         self.tables["differences"] = self.differences
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Each group's metrics, by its label."""
-        return {
-            label: group.metrics
-            for label, group in zip(self.labels, self.groups, strict=True)
-        }
+        return {label: group.metrics for label, group in self.by_label.items()}
 
-    def _stacked(self, tables: list[Table | None]) -> Table:
-        parts = [
-            (label, table)
-            for label, table in zip(self.labels, tables, strict=True)
-            if table is not None
-        ]
-        return Table.of_rows(
-            [{"group": label, **row} for label, table in parts for row in table.rows()]
-        )
+    def label(self) -> str:
+        """The notable settings that all groups share, the window and their number."""
+        first = self.groups[0]
+        shared = {
+            name: value
+            for name, value in notable(first.settings, "lambda").items()
+            if all(group.settings.get(name) == value for group in self.groups)
+        }
+        parts = [settings_text(shared)]
+        if first.window and all(g.window == first.window for g in self.groups):
+            parts.append(f"episodes {first.window[0]}:{first.window[1]}")
+        parts.append(f"{len(self.groups)} settings side by side")
+        return "; ".join(filter(None, parts))
 
     def heading(self) -> str:
-        return f"{self.name}: {len(self.groups)} settings side by side"
+        return f"{self.name}: {self.label()}"
 
-    def shown(self) -> list[Table | str]:
-        names = list(
-            dict.fromkeys(name for group in self.groups for name in group.metrics)
-        )
-        columns = {
-            label: list(map(group.cell, names))
-            for label, group in zip(self.labels, self.groups, strict=True)
+    def metric_tables(self, brief: bool = False) -> list[Table]:
+        """The groups side by side, and then their paired differences."""
+        known = (name for group in self.groups for name in group.known_metrics(brief))
+        names = list(dict.fromkeys(known))
+        if not names:
+            return []
+        means = {
+            label: [group.cell(name) for name in names]
+            for label, group in self.by_label.items()
         }
-        if len(self.groups) == 2 and len(self.differences):
-            found = {
-                r["metric"]: with_interval(r["difference"], (r["low"], r["high"]))
-                for r in self.differences.rows()
-            }
-            columns["second − first, paired"] = [found.get(name, "–") for name in names]
-        lines = []
-        for contrast, group in zip(self.contrasts, self.groups, strict=True):
-            lines.append(
-                " ".join([f"{group.label(contrast)}.", group.summary, *group.remarks()])
-            )
-        return [
-            Table({"metric": names}, columns),
-            *lines,
-            *optimizer_caveat(g.settings.get("opt") for g in self.groups),
+        tables = [Table({"metric": names}, means)]
+        rows: dict[str, dict[str, str]] = {name: {} for name in names}
+        for row in self.differences.rows():
+            if row["metric"] in rows and row["difference"] is not None:
+                title = f"({self.labels[row['group']]}) − ({self.labels[0]})"
+                cell = with_interval(row["difference"], (row["low"], row["high"]))
+                rows[row["metric"]][title] = cell
+        paired = [
+            {"paired difference": name, **cells}
+            for name, cells in rows.items()
+            if cells
         ]
+        if paired:
+            tables.append(Table.of_rows(paired))
+        return tables
+
+    def caveats(self) -> list[str]:
+        """What a reader must know to compare these groups."""
+        found = optimizer_caveat(group.about.get("optimizer") for group in self.groups)
+        paired = {row["group"] for row in self.differences.rows()}
+        unpaired = [
+            label
+            for number, label in enumerate(self.labels[1:], 1)
+            if number not in paired
+        ]
+        if unpaired:
+            found.append(
+                f"No paired difference for {'; '.join(unpaired)}: no sound run has "
+                f"the same seed as one with {self.labels[0]}."
+            )
+        return found
+
+    def shown(self) -> list[Part]:
+        sentences = [
+            Item(f"{label} ({group.seeds_text()}). {group.summary}")
+            for label, group in self.by_label.items()
+        ]
+        tables = self.metric_tables()
+        return [*sentences, *tables, *remarks(self.by_label), *self.caveats()]
 
     def main_table(self) -> Table:
-        return self._stacked([group.main_table() for group in self.groups])
+        return _stacked(
+            [(label, group.main_table()) for label, group in self.by_label.items()]
+        )
 
     def as_dict(self) -> dict[str, Any]:
         groups = [
             {"label": label, **group.as_dict()}
-            for label, group in zip(self.labels, self.groups, strict=True)
+            for label, group in self.by_label.items()
         ]
         return {"probe": self.name, "groups": groups, "differences": self.differences}
 
 
-def optimizer_caveat(optimizers: Any) -> list[str]:
-    caveat = "One learning rate is not one step size: an adaptive optimizer divides each step by its recent gradients."
-    return [caveat] if len(set(optimizers)) > 1 else []
+def remarks(results: Mapping[str, Result]) -> list[Part]:
+    """Each reason for a null and each note, once. One that holds for only some of
+    the results begins with their labels."""
+    nulls: dict[str, dict[str, None]] = {}  # ordered sets
+    holders: dict[str, dict[str, None]] = {}
+    for label, result in results.items():
+        for name, reason in result.reasons.items():
+            nulls.setdefault(reason, {})[name] = None
+        for remark in (*result.reasons.values(), *result.notes):
+            holders.setdefault(remark, {})[label] = None
+    parts: list[Part] = []
+    for remark, labels in holders.items():
+        if remark in nulls:
+            remark = f"No {some_of(list(nulls[remark]))}: {remark}."
+        if len(labels) < len(results):
+            remark = f"({'; '.join(labels)}) {remark}"
+        parts.append(Item(remark))
+    return parts
+
+
+def some_of(names: list[str]) -> str:
+    """A few names, and the number of the rest."""
+    if len(names) <= _MOST_NULLS_NAMED:
+        return ", ".join(names)
+    named = names[: _MOST_NULLS_NAMED - 1]
+    return f"{', '.join(named)} or {len(names) - len(named)} more"
+
+
+def _without_blanks(table: Table) -> list[Table]:
+    """Without intervals and what is all null; or no table, if that leaves none."""
+    names = [
+        name
+        for name, column in table.columns.items()
+        if name not in table.keys
+        and not name.endswith(("_low", "_high"))
+        and any(cell is not None for cell in plain(column))
+    ]
+    if not names:
+        return []
+    filled = [any(row[name] is not None for name in names) for row in table.rows()]
+    return [table.only(names).where(filled)]
+
+
+def _stacked(tables: list[tuple[str, Table]]) -> Table:
+    """One table of several, with each one's label in the column `group`."""
+    lengths = [len(table) for _, table in tables]
+    labels = np.array([label for label, _ in tables], object)
+    columns = {"group": labels.repeat(lengths)}
+    for name in dict.fromkeys(name for _, table in tables for name in table.columns):
+        parts = [
+            table.columns.get(name, np.full(len(table), None)) for _, table in tables
+        ]
+        mixed = len({part.dtype.kind for part in parts}) > 1
+        columns[name] = np.concatenate(parts, dtype=object if mixed else None)
+    return Table({}, columns, long=any(table.long for _, table in tables))
+
+
+def optimizer_caveat(optimizers: Iterable[Any]) -> list[str]:
+    """A sentence for wherever optimizers are compared."""
+    if len(set(optimizers) - {None}) < 2:
+        return []
+    return [
+        "One learning rate is not one step size: an adaptive optimizer divides each "
+        "step by its recent gradients."
+    ]
 
 
 def ratio(top: float, bottom: float, what: str) -> float:
+    """`top / bottom`, which is undefined where `what`, the bottom, is 0."""
     if not bottom:
         raise Undefined(f"{what} is 0")
     return top / bottom

@@ -1,4 +1,5 @@
-"""What all figures share. The colours are Okabe and Ito's, which stay apart under colour blindness."""
+"""Colours and fonts. Most colours are Okabe and Ito's, which stay apart under
+colour blindness."""
 
 import io
 import textwrap
@@ -23,51 +24,90 @@ COLOURS = {
     "end": "#CC79A7",
     "quiet": "#999999",
     "carry": "#E69F00",
-    "shared": "#009E73",
+    "other": "#8C510A",
+    "shared": "#5D3A9B",
     "total": "#000000",
 }
-ZONE = "#009E73"
-PANEL_INCHES = 3.6, 2.9
-_OTHERS = (
-    "#009E73",
+GREY = "#555555"
+ZONE = "#009E73"  # green means "inverted", and nothing else
+_DOOR_COLOURS = (
+    "#0072B2",
+    "#D55E00",
     "#CC79A7",
     "#E69F00",
     "#56B4E9",
+    "#5D3A9B",
     "#000000",
     "#999999",
-    "#0072B2",
-    "#D55E00",
 )
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "figure.titlesize": 9.5,
+
+# These give way to what the user has set in matplotlib's rcParams.
+_PREFERRED: dict[Any, Any] = {
+    "axes.titlesize": "medium",
+    "figure.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "legend.fontsize": 8,
-    "lines.linewidth": 1.4,
-    "text.parse_math": False,  # a door named $x$ stays text
-    "text.usetex": False,
+    "legend.fontsize": "small",
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
     "svg.hashsalt": "tmpb-probe",
     "pdf.fonttype": 42,
 }
-_NO_DATE: dict[str, Any] = {
-    "png": {"Software": None},
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}
+# A door named $x$ stays text.
+_REQUIRED: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False}
+
+
+def is_default(name: Any) -> bool:
+    """Whether the user has left one of matplotlib's rcParams alone."""
+    return bool(matplotlib.rcParams[name] == matplotlib.rcParamsDefault[name])
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def styled(fontsize: float | None = None) -> Iterator[None]:
+    """Our style, for the length of a block."""
+    style = {name: value for name, value in _PREFERRED.items() if is_default(name)}
+    if fontsize is not None:
+        style["font.size"] = fontsize
     with (
-        matplotlib.rc_context(_STYLE),
+        matplotlib.rc_context(style | _REQUIRED),
         warnings.catch_warnings(),
         np.errstate(all="ignore"),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+def colours_of(names: Sequence[str]) -> list[str]:
+    """A colour for each door. One that is named like a class has that class's."""
+    taken = {COLOURS.get(name) for name in names}
+    free = [colour for colour in _DOOR_COLOURS if colour not in taken]
+    spare = cycle(free or _DOOR_COLOURS)
+    return [COLOURS.get(name) or next(spare) for name in names]
+
+
+def shortened(label: str, most: int) -> str:
+    """On one line, and without its middle if it is too long."""
+    label = " ".join(label.split())
+    if len(label) <= most:
+        return label
+    half = (most - 1) // 2
+    return f"{label[:half]}…{label[-half:]}"
+
+
+def doors_left_out(count: int) -> str:
+    """The end of a heading, where a task has more doors than a figure shows."""
+    return f"; {MOST_DOORS} of {count:,} doors" if count > MOST_DOORS else ""
+
+
+PANEL_INCHES = 3.6, 2.9
+_NO_DATE: dict[str, Any] = {
+    "png": {"Software": None},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
 
 
 class NotebookFigure(Figure):
@@ -96,22 +136,6 @@ def canvas(
 
 def set_heading(owner: Any, text: str) -> None:
     owner.suptitle(textwrap.fill(text, int(owner.figure.get_figwidth() * 14.5)))
-
-
-def doors_left_out(count: int) -> str:
-    """The end of a heading."""
-    return (
-        f"; curves of the first {MOST_DOORS} of {count:,} doors"
-        if count > MOST_DOORS
-        else ""
-    )
-
-
-def colours_of(names: Sequence[str]) -> list[str]:
-    """A door named like a class has that class's colour."""
-    taken = {COLOURS.get(name) for name in names}
-    spare = cycle([colour for colour in _OTHERS if colour not in taken] or _OTHERS)
-    return [COLOURS.get(name) or next(spare) for name in names]
 
 
 def line(

@@ -1,0 +1,49 @@
+"""Several probes' results of the same runs, in brief."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+from tmpb_probe.probes.core.report import Heading, Item, Part, print_parts
+from tmpb_probe.probes.core.result import Comparison, Result, some_of
+
+
+def print_overview(
+    reports: Sequence[Result | Comparison], file: TextIO | None = None
+) -> None:
+    """Print each probe's sentence and headline metrics, then every remark once."""
+    parts: list[Part] = [reports[0].label()]
+    for report in reports:
+        findings = _findings(report)
+        if findings:
+            parts += [Heading(report.name), *findings]
+    print_parts([*parts, "", *_remarks(reports)], file)
+
+
+def _findings(report: Result | Comparison) -> list[Part]:
+    if isinstance(report, Comparison):
+        return [*report.metric_tables(brief=True)]
+    parts: list[Part] = [report.summary] if report.summary else []
+    for name in report.known_metrics(brief=True):
+        parts.append(Item(f"{name}: {report.cell(name)}", depth=1))
+    return parts
+
+
+def _remarks(reports: Sequence[Result | Comparison]) -> list[Part]:
+    """One reason often makes nulls in several probes."""
+    nulls: dict[str, dict[str, None]] = {}  # ordered sets
+    notes = []
+    for report in reports:
+        groups = [report] if isinstance(report, Result) else report.groups
+        for group in groups:
+            for name, reason in group.reasons.items():
+                what = name if group.known_metrics() else report.name
+                nulls.setdefault(reason, {})[what] = None
+            notes += group.notes
+        if isinstance(report, Comparison):
+            notes += [
+                f"{label}: {group.seeds_text()}."
+                for label, group in report.by_label.items()
+            ]
+            notes += report.caveats()
+    reasons = [f"No {some_of(list(names))}: {why}." for why, names in nulls.items()]
+    return [Item(remark) for remark in dict.fromkeys(reasons + notes)]
