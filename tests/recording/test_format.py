@@ -11,7 +11,7 @@ from support import ROOT, assert_same_arrays
 
 import tmpb_probe as tp
 from tmpb_probe import probes
-from tmpb_probe.recording import chunks
+from tmpb_probe.recording import compression, sources
 
 SAMPLES = ROOT / "recordings" / "samples"
 
@@ -51,7 +51,7 @@ def test_hdf5_accepts_our_checksums(rows):
         dataset = file.create_dataset(
             "x", (rows,), "u1", chunks=(rows,), compression="gzip", fletcher32=True
         )
-        dataset.id.write_direct_chunk((0,), chunks.encode(data))
+        dataset.id.write_direct_chunk((0,), compression.encode(data))
     with h5py.File("a.h5") as file:
         np.testing.assert_array_equal(file["x"][:], data)
 
@@ -79,7 +79,7 @@ def test_results_do_not_depend_on_the_size_of_blocks(run, monkeypatch):
     ]
     chosen = (probes.shocks, probes.share, probes.overlap, probes.values, probes.credit)
     expected = [probe(each, window="7:55") for probe in chosen for each in runs]
-    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 7000)
+    monkeypatch.setattr(sources, "_PIECE_BYTES", 7000)
     monkeypatch.setattr("tmpb_probe.arrays.BLOCK_BYTES", 3000)
     for before, after in zip(
         expected,

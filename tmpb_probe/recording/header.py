@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from tmpb_probe.recording.container import FORMAT_VERSION, Attributes
+from tmpb_probe.recording.attributes import FORMAT_VERSION, Attributes
 from tmpb_probe.tasks.facts import TaskFacts
 
 Status = Literal["finished", "diverged", "collapsed", "cut short"]
@@ -22,7 +22,7 @@ _OWN_ATTRIBUTES = (
 
 @dataclass(frozen=True)
 class NetworkSizes:
-    """A built-in model: `copies` networks with these hidden layers. A table has no bias."""
+    """A built-in model: `copies` networks of these sizes. A table has no bias."""
 
     inputs: int
     hidden: tuple[int, ...] = ()
@@ -38,9 +38,7 @@ class ModuleFacts:
     text: str  # its repr
     digest: str  # of what it computes, apart from its weights
     parameter_shapes: tuple[tuple[int, ...], ...]
-    hidden_modules: (
-        tuple[str, ...] | None
-    )  # None: the input of each Linear but the first
+    hidden_modules: tuple[str, ...] | None  # None: the inputs of the later Linears
     input_shape: tuple[int, ...]  # of one observation, with any batch axis
     input_dtype: str
     outputs: int = 1  # with several, a state's value is the largest
@@ -49,7 +47,7 @@ class ModuleFacts:
 
 @dataclass(frozen=True)
 class Header:
-    """`settings` and `labels` are for people and for pooling. Code decides by the other fields."""
+    """`settings` and `labels` are for people and pooling. Code decides by the rest."""
 
     status: Status
     settings: dict[str, Any]

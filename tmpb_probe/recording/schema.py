@@ -1,20 +1,24 @@
 """The datasets of a recording, declared once.
 
-A run has three tables: transitions (`step`), optimizer steps (`optimizer_step`), and rows (`row`), each the use of
-one transition in one optimizer step. Where every transition is used once, as it happens, the transitions are the rows
-and the `row_…` datasets are absent.
+A run has three tables: transitions (`step`), optimizer steps (`optimizer_step`), and
+rows (`row`), each the use of one transition in one optimizer step. Where every
+transition is used once, as it happens, the transitions are the rows and `row_step` is
+absent.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 
 AS_GIVEN = "as given"
 
 
 class Field(NamedTuple):
-    """A dataset. Its `dtype` is numpy's code, or `AS_GIVEN` where the data keep their own type."""
+    """A dataset. `dtype` is numpy's code, or `AS_GIVEN` for the data's own type."""
 
     dims: tuple[str, ...]
     dtype: str
@@ -178,8 +182,16 @@ DEFAULT_CHANNELS = ("update", "hidden", "weights")
 WIDE = frozenset(name for names in CHANNELS.values() for name in names)
 
 
+def as_stored(name: str, rows: Any) -> Array:
+    """Rows of a dataset, in its type."""
+    dtype = FIELDS[name].dtype
+    if dtype == AS_GIVEN:
+        return np.asarray(rows)
+    return np.asarray(rows, dtype)
+
+
 def dims_of(name: str, thinned: bool) -> tuple[str, ...]:
-    """A dataset's dimensions, in a run that keeps the wide channels of some steps only, or of all."""
+    """A dataset's dimensions. A `thinned` run has wide channels for some steps only."""
     dims = FIELDS[name].dims
     if thinned and name in WIDE and dims[0] == "step":
         return ("kept_step", *dims[1:])
@@ -195,6 +207,7 @@ def checked_channels(channels: str | Iterable[str]) -> tuple[str, ...]:
     unknown = names - always_recorded - {*CHANNELS, "all", "none"}
     if unknown:
         raise BadInput(
-            f"--channels takes all, none or a list of {', '.join(CHANNELS)}, not {min(unknown)!r}"
+            f"--channels takes all, none or a list of {', '.join(CHANNELS)}, "
+            f"not {min(unknown)!r}"
         )
     return tuple(name for name in CHANNELS if name in names or "all" in names)

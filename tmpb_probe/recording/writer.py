@@ -10,15 +10,11 @@ import numpy as np
 
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.parallel import Pool
+from tmpb_probe.recording.attributes import set_text, write_attributes
 from tmpb_probe.recording.chunks import ChunkWriter
-from tmpb_probe.recording.container import (
-    creating,
-    name_dimensions,
-    set_text,
-    write_attributes,
-)
+from tmpb_probe.recording.container import creating, name_dimensions
 from tmpb_probe.recording.header import Header
-from tmpb_probe.recording.schema import AS_GIVEN, FIELDS, dims_of
+from tmpb_probe.recording.schema import FIELDS, as_stored, dims_of
 
 
 class Writer:
@@ -30,13 +26,9 @@ class Writer:
         self._blocks: dict[str, list[Array]] = {}
 
     def append(self, block: Mapping[str, Any]) -> None:
+        """Add rows to each of the named datasets."""
         for name, rows in block.items():
-            self._append(
-                name,
-                np.asarray(
-                    rows, None if FIELDS[name].dtype == AS_GIVEN else FIELDS[name].dtype
-                ),
-            )
+            self._append(name, as_stored(name, rows))
 
     def _append(self, name: str, rows: Array) -> None:
         self._blocks.setdefault(name, []).append(rows)
@@ -44,44 +36,52 @@ class Writer:
     def finish(self, header: Header) -> dict[str, Array]:
         """Store the header, and return whatever arrays stayed in memory."""
         arrays = {}
-        while self._blocks:
+        while self._blocks:  # one at a time, so that only one is held twice
             name, blocks = self._blocks.popitem()
             arrays[name] = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         return arrays
 
 
 class FileWriter(Writer):
+    """Writes the rows to an open HDF5 file."""
+
     block_bytes = 16 << 20
 
     def __init__(self, file: h5py.File, pool: Pool) -> None:
-        self._file, self._pool = file, pool
-        self._datasets: dict[str, ChunkWriter] = {}
+        self._file = file
+        self._pool = pool
+        self._writers: dict[str, ChunkWriter] = {}
 
     def _append(self, name: str, rows: Array) -> None:
-        if name not in self._datasets:
-            self._datasets[name] = ChunkWriter(self._file, name, rows, self._pool)
-        self._datasets[name].append(rows)
+        if name not in self._writers:
+            self._writers[name] = ChunkWriter(self._file, name, rows, self._pool)
+        self._writers[name].append(rows)
 
     def finish(self, header: Header) -> dict[str, Array]:
-        thinned = "kept_step" in self._datasets
-        datasets = {name: writer.close() for name, writer in self._datasets.items()}
-        for name in list(datasets):
-            for dim, length in zip(
-                dims_of(name, thinned), datasets[name].shape, strict=True
-            ):
+        thinned = "kept_step" in self._writers
+        datasets = {name: writer.close() for name, writer in self._writers.items()}
+        for name, dataset in list(datasets.items()):
+            for dim, length in zip(dims_of(name, thinned), dataset.shape, strict=True):
                 if dim not in datasets:
-                    for span in spans(0, length, 8) if length else [slice(0, 0)]:
-                        self.append({dim: np.arange(span.start, span.stop)})
-                    datasets[dim] = self._datasets[dim].close()
+                    datasets[dim] = self._counter(dim, length)
+
         for name, dataset in datasets.items():
             set_text(dataset, "description", FIELDS[name].description)
         name_dimensions(self._file, {name: dims_of(name, thinned) for name in datasets})
         write_attributes(self._file, header.to_attributes())
         return {}
 
+    def _counter(self, dim: str, length: int) -> h5py.Dataset:
+        """0, 1, 2, … along a dimension: xarray needs a scale on every axis."""
+        writer = ChunkWriter(self._file, dim, np.arange(0), self._pool)
+        for span in spans(0, length, 8):
+            writer.append(np.arange(span.start, span.stop))
+        return writer.close()
+
 
 @contextmanager
 def writing(target: Path | None, force: bool, rescue: bool = False) -> Iterator[Writer]:
+    """A writer to the target or, if there is none, to memory."""
     if target is None:
         yield Writer()
         return
