@@ -1,6 +1,6 @@
-"""A setting of a sweep: one value, a list `a,b`, or a range `start:stop:step` that includes its stop."""
+"""A setting of a sweep: a value, a list `a,b`, or a range `start:stop:step`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal, DecimalException
 from itertools import islice
 from typing import Any
@@ -13,52 +13,59 @@ MAX_CELLS = 100_000
 
 def axis_values(name: str, given: Any) -> list[Any] | None:
     """The checked values along an axis, or None if `given` is a single value."""
-    items: Iterable[Any]
-    if isinstance(given, str):
-        if "," not in given and ":" not in given:
-            return None
-        items = (
-            value
-            for part in given.split(",")
-            for value in (_range(name, part) if ":" in part else [part])
-        )
-    elif (
-        isinstance(given, Iterable)
-        and not hasattr(given, "parameters")
-        and getattr(given, "ndim", True)
-    ):
-        items = given
-    else:
+    if not _is_axis(name, given):
         return None
+    items = _listed(name, given) if isinstance(given, str) else given
     values = [checked(name, item) for item in islice(items, MAX_CELLS + 1)]
-    if not 0 < len(values) <= MAX_CELLS:
+
+    option = option_name(name)
+    if not values:
+        raise BadInput(f"{option} needs one value or more, and has none")
+    if len(values) > MAX_CELLS:
+        raise BadInput(f"{option} has more values than the limit of {MAX_CELLS:,}")
+    if any(callable(value) for value in values):
         raise BadInput(
-            f"{option_name(name)} needs from 1 to {MAX_CELLS:,} values, and has {'more' if values else 'none'}"
-        )
-    if name == "model" and not all(isinstance(value, str) for value in values):
-        raise BadInput(
-            "a torch module cannot be part of an axis; run one sweep for each module"
+            "your own model cannot be part of an axis; run one sweep for each model"
         )
     if len(set(values)) < len(values):
-        raise BadInput(f"{option_name(name)} has a value twice in {given!r}")
+        raise BadInput(f"{option} has a value twice in {given!r}")
     return values
 
 
+def _is_axis(name: str, given: Any) -> bool:
+    if isinstance(given, str):
+        return "," in given or _is_range(name, given)
+    if callable(given):  # a torch Sequential can be iterated
+        return False
+    return isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+
+
+def _is_range(name: str, text: str) -> bool:
+    """In a setting that is no number, such as `peak:3`, a colon is part of a value."""
+    return declared(name).domain.numeric and ":" in text
+
+
+def _listed(name: str, text: str) -> Iterator[Any]:
+    for part in text.split(","):
+        if _is_range(name, part):
+            yield from _range(name, part)
+        else:
+            yield part
+
+
 def _range(name: str, text: str) -> list[float]:
+    """It includes its stop. Decimals make steps of 0.05 land on 0.15 and 1 exactly."""
     what = f"the range {text!r} of {option_name(name)}"
-    if not declared(name).domain.numeric:
-        raise BadInput(f"{what} is not possible; list the values with commas")
     try:
-        # Decimal, so that 0.05 steps land on 0.15 and on 1 exactly.
         start, stop, step = map(Decimal, text.split(":"))
         if not all(number.is_finite() for number in (start, stop, step)):
             raise ValueError
-        steps = (stop - start) / step if step else None
+        steps = (stop - start) / (step or 1)
     except (ValueError, DecimalException):
         raise BadInput(
             f"{what} must be three numbers, start:stop:step, such as 0:1:0.05"
         ) from None
-    if steps is None:
+    if step == 0:
         raise BadInput(f"{what} has a step of zero")
     if steps < 0:
         raise BadInput(f"{what} is empty: its step leads away from its stop")
