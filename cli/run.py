@@ -119,7 +119,7 @@ def sweep(
     """
     from tmpb_probe import probes
     from tmpb_probe.sweeps.grid import Grid
-    from tmpb_probe.sweeps.run import run_grid
+    from tmpb_probe.sweeps.run import sweep_to_file
 
     grid = Grid(
         given(settings),
@@ -130,7 +130,7 @@ def sweep(
         checkpoints,
     )
     out = out or current.FOLDER / grid.default_name()
-    diverged = run_grid(grid, out, force, jobs, scheduler)["diverged"]
+    diverged = sweep_to_file(grid, out, force, jobs, scheduler)["diverged"]
     current.remember("sweep", out)
     click.echo(out)
     note(f"{diverged.size:,} runs, of which {diverged.sum():,} diverged.")

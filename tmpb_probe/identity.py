@@ -1,48 +1,48 @@
-"""Telling whether a file already holds the job that is asked for, and naming a job's file."""
+"""Telling whether a file already holds the job that is asked for."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tmpb_probe import __version__
-from tmpb_probe.digests import digest, module_digest
+from tmpb_probe.digests import code_digest, digest, module_digest
 from tmpb_probe.errors import BadFile
-from tmpb_probe.recording.container import CheckedFile
+from tmpb_probe.recording.container import Attributes, CheckedFile
 from tmpb_probe.recording.publish import refuse_existing
 from tmpb_probe.settings import Settings
 
 
 def identity(settings: Settings) -> list[Any]:
     """Plain data that is equal only for settings that train alike."""
-    module = None if isinstance(settings.model, str) else module_digest(settings.model)
-    return [__version__, settings.as_dict(), digest(settings.task.contents()), module]
+    task = digest(settings.task.contents())
+    return [__version__, settings.as_dict(), task, _model_digest(settings.module)]
+
+
+def _model_digest(source: Any) -> str | None:
+    if source is None:
+        return None
+    from tmpb_probe.agents.module_source import module_for
+
+    module = module_for(source, 0)
+    if module is source:
+        return module_digest(module)
+    return digest([code_digest(source), module_digest(module)])
 
 
 def has_user_code(settings: Settings) -> bool:
-    """Such code can change in ways that no hash sees, so its finished file is never taken for a new request."""
-    return settings.task.user_code or not isinstance(settings.model, str)
+    """No hash sees every change in such code, so its files are never reused."""
+    return settings.task.user_code or settings.module is not None
 
 
-def already_done(target: Path, kind: str, job: str, force: bool) -> Any:
-    """The target's header if it holds this very job, else nothing. Anything else there is refused, unless `force`."""
-    if target.is_file() and not force:
+def already_done(target: Path, kind: str, job: str, force: bool) -> Attributes | None:
+    """The target's attributes if it holds this very job.
+
+    Anything else there is refused, unless `force`. An empty `job` matches no file.
+    """
+    if job and target.is_file() and not force:
         with suppress(BadFile):
-            if (
-                job
-                and (header := CheckedFile(target, kind).attributes).details.get("job")
-                == job
-            ):
-                return header
+            attributes = CheckedFile(target, kind).attributes
+            if attributes.details.get("job") == job:
+                return attributes
     refuse_existing(target, force)
     return None
-
-
-def readable_name(words: list[Any], job: str) -> str:
-    return (
-        "_".join(
-            re.sub(r"[^\w.-]+", "-", Path(str(word)).name)[:24].strip(".")
-            for word in words
-        )
-        + f"_{job[:10]}"
-    )

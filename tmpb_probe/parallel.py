@@ -60,7 +60,9 @@ class Pool(ThreadPoolExecutor):
 
 
 @contextmanager
-def local_pool(jobs: int | None = None, python_seconds: float = 0) -> Iterator[Executor]:
+def local_pool(
+    jobs: int | None = None, python_seconds: float = 0
+) -> Iterator[Executor]:
     """Threads or processes, by how long the work holds the GIL in our own code."""
     import multiprocessing
 

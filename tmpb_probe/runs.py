@@ -3,13 +3,17 @@
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from tmpb_probe.arrays import Array
 from tmpb_probe.digests import digest
 from tmpb_probe.domains import whole
 from tmpb_probe.errors import BadInput
-from tmpb_probe.identity import already_done, has_user_code, identity, readable_name
+from tmpb_probe.file_names import readable_name
+from tmpb_probe.identity import already_done, has_user_code, identity
+from tmpb_probe.keywords import SettingKeywords, shows_settings
 from tmpb_probe.learning.backends import backend_for
 from tmpb_probe.learning.capture import Capture
 from tmpb_probe.loading.recordings import Recording, Recordings
@@ -17,14 +21,21 @@ from tmpb_probe.parallel import ordered_map
 from tmpb_probe.progress import Progress, note, size_text
 from tmpb_probe.recording.chunks import encode
 from tmpb_probe.recording.reader import PathLike
-from tmpb_probe.recording.schema import DEFAULT_CHANNELS, FIELDS, checked_channels
+from tmpb_probe.recording.schema import (
+    DEFAULT_CHANNELS,
+    FIELDS,
+    WIDE,
+    checked_channels,
+)
 from tmpb_probe.recording.writer import Writer, writing
-from tmpb_probe.settings import Settings, seed_range
+from tmpb_probe.settings import Settings, not_at_default, seed_range
 
 MAX_SEEDS = 100_000
-_LONG_BYTES = 100e6
+_LARGE_BYTES = 100e6  # from here on, the size is told and checked beforehand
+_SAMPLE_BYTES = 4e6
 
 
+@shows_settings
 def record(
     *,
     out: PathLike | None = None,
@@ -33,21 +44,23 @@ def record(
     force: bool = False,
     channels: str | Iterable[str] = DEFAULT_CHANNELS,
     every: int = 1,
-    **settings: Any,
+    **settings: Unpack[SettingKeywords],
 ) -> Any:
     """Train one run and return its `Recording`, in memory unless `out` names a file.
 
-    With `seeds`, train that many, counting up from `seed`, and return a sequence; `out` is then a folder.
-    `settings` are those of the command, with `lam` for λ. `model` may be a torch module, and `task` a dict of
-    reward lists or a Gymnasium environment with an optional `policy`.
+    With `seeds`, train that many, counting up from `seed`, and return a sequence; `out`
+    is then a folder. `model` may be a torch module, or a function from a seed to one.
+    `task` may be a dict of reward lists, a DataFrame, or a Gymnasium environment or a
+    function that makes one, with an optional `policy`.
     """
     job = RecordJob(settings, seed, seeds, channels, every)
-    runs = (
-        job.in_memory()
-        if out is None
-        else Recordings(list(job.write(Path(out), force)), job.module)
-    )
-    return runs[0] if seeds is None else runs
+    runs: list[Recording] | Recordings
+    if out is None:
+        runs = job.in_memory()
+    else:
+        statuses = job.write(Path(out), force)
+        runs = Recordings(list(statuses), job.settings.module)
+    return runs if job.is_folder else runs[0]
 
 
 class RecordJob:
@@ -60,147 +73,138 @@ class RecordJob:
         seeds: Any,
         channels: str | Iterable[str],
         every: Any,
-    ):
+    ) -> None:
         self.settings = Settings.of(given)
-        self.seeds, self.many = (
-            seed_range(seed, 1 if seeds is None else seeds, MAX_SEEDS),
-            seeds is not None,
-        )
-        self.channels, self.every = (
-            checked_channels(channels),
-            whole(1, 10**9).check("--every", every),
-        )
-        self.module = (
-            None if isinstance(self.settings.model, str) else self.settings.model
-        )
+        self.is_folder = seeds is not None
+        self.seeds = seed_range(seed, seeds if self.is_folder else 1, MAX_SEEDS)
+        self.channels = checked_channels(channels)
+        self.every: int = whole(1, 10**9).check("--every", every)
         self._backend = backend_for(self.settings)
 
     def default_name(self) -> str:
-        settings = self.settings
-        words = [
-            settings.task.name,
-            settings.rule,
-            settings.opt,
-            f"lambda{settings.lam:g}",
-        ]
-        job = digest(
-            [
-                identity(settings),
-                self.channels,
-                self.every,
-                self.seeds.start,
-                len(self.seeds),
-            ]
-        )
-        return readable_name(words, job) + ("" if self.many else ".h5")
+        """A file's or folder's name, from the settings that are not defaults."""
+        task = self.settings.task
+        options = not_at_default(self.settings.as_dict(), task.defaults)
+        options.pop("task", None)
+        if self.seeds.start:
+            options["seed"] = self.seeds.start
+        if self.is_folder:
+            options["seeds"] = len(self.seeds)
+        if self.every > 1:
+            options["every"] = self.every
+        if self.channels != DEFAULT_CHANNELS:
+            options["channels"] = "+".join(self.channels) or "none"
+        job = digest([self._identity, self.seeds.start, len(self.seeds)])
+        name = readable_name([task.name], options, job)
+        return name if self.is_folder else f"{name}.h5"
 
     def in_memory(self) -> list[Recording]:
-        if (size := self._capture(0).expected_bytes() * len(self.seeds)) > _LONG_BYTES:
+        """Record every seed."""
+        size = self._run_bytes() * len(self.seeds)
+        if size > _LARGE_BYTES:
             import psutil
 
-            self._check_room(size, psutil.virtual_memory().available, "of memory")
-        with Progress(
-            "Recording", len(self.seeds) * self.settings.episodes
-        ) as progress:
-            made = ordered_map(
-                lambda seed: self._record(seed, None, False, progress), self.seeds
-            )
-            return [
-                Recording(header, arrays, model=self.module) for header, arrays in made
-            ]
+            _check_room(size, psutil.virtual_memory().available, "of memory")
+
+        def record_seed(seed: int) -> Recording:
+            writer = Writer()
+            header = self._capture(seed).run(writer, progress.advance)
+            arrays = writer.finish(header)
+            return Recording(header, arrays, model=self.settings.module)
+
+        with self._progress(len(self.seeds)) as progress:
+            return list(ordered_map(record_seed, self.seeds))
 
     def write(self, out: Path, force: bool) -> dict[Path, str]:
-        """Record the seeds that `out` does not hold yet, and return every file's status."""
-        if self.many and out.exists() and not out.is_dir():
-            raise BadInput(f"{out} is a file, but --seeds writes a folder")
-        paths = {
-            seed: out / f"seed-{seed:04d}.h5" if self.many else out
-            for seed in self.seeds
-        }
-        common = [identity(self.settings), self.channels, self.every]
-        jobs = {
-            seed: "" if has_user_code(self.settings) else digest([common, seed])
-            for seed in self.seeds
-        }
-        headers = {
-            seed: already_done(paths[seed], "recording", jobs[seed], force)
-            for seed in self.seeds
-        }
-        missing = [seed for seed in self.seeds if not headers[seed]]
-        if not missing:
+        """Record the seeds that `out` does not hold yet; return each file's status."""
+        paths = self._paths(out)
+        statuses: dict[int, str] = {}
+        for seed, path in paths.items():
+            attributes = already_done(path, "recording", self._job(seed), force)
+            if attributes:
+                statuses[seed] = attributes.status
+        missing = [seed for seed in self.seeds if seed not in statuses]
+        if missing:
+            self._check_disk(out, len(missing))
+        else:
             note(f"{out} holds this run already.")
-        elif (size := self._capture(0).expected_bytes() * len(missing)) > _LONG_BYTES:
-            free = shutil.disk_usage(
-                next(
-                    folder
-                    for folder in (out, *out.absolute().parents)
-                    if folder.exists()
-                )
-            ).free
-            self._check_room(
-                size * self._compression(size / len(missing)), free, "on the disk"
-            )
-        with Progress("Recording", len(missing) * self.settings.episodes) as progress:
-            made = ordered_map(
-                lambda seed: self._record(
-                    seed, paths[seed], force, progress, jobs[seed]
-                )[0],
-                missing,
-            )
-            headers |= dict(zip(missing, made, strict=True))
-        return {paths[seed]: header.status for seed, header in headers.items()}
+
+        def record_seed(seed: int) -> str:
+            with writing(paths[seed], force) as writer:
+                header = self._capture(seed).run(writer, progress.advance)
+                writer.finish(replace(header, job=self._job(seed)))
+            return header.status
+
+        with self._progress(len(missing)) as progress:
+            recorded = ordered_map(record_seed, missing)
+            statuses.update(zip(missing, recorded, strict=True))
+        return {path: statuses[seed] for seed, path in paths.items()}
+
+    def _paths(self, out: Path) -> dict[int, Path]:
+        if not self.is_folder:
+            return {self.seeds.start: out}
+        if out.exists() and not out.is_dir():
+            raise BadInput(f"{out} is a file, but --seeds writes a folder")
+        return {seed: out / f"seed-{seed:04d}.h5" for seed in self.seeds}
+
+    @cached_property
+    def _identity(self) -> list[Any]:
+        return [identity(self.settings), self.channels, self.every]
+
+    def _job(self, seed: int) -> str:
+        if has_user_code(self.settings):
+            return ""
+        return digest([self._identity, seed])
+
+    def _progress(self, runs: int) -> Progress:
+        return Progress("Recording", runs * self.settings.episodes)
 
     def _capture(self, seed: int) -> Capture:
-        # A copy of a user's module serves one thread.
-        backend = self._backend if self.module is None else backend_for(self.settings)
+        backend = self._backend
+        if self.settings.module is not None:  # a copy of it serves one thread
+            backend = backend_for(self.settings)
         return Capture(self.settings, backend, seed, self.channels, self.every)
 
-    def _record(
-        self,
-        seed: int,
-        path: Path | None,
-        force: bool,
-        progress: Progress,
-        job: str = "",
-    ) -> tuple[Any, Any]:
-        with writing(path, force) as writer:
-            header = self._capture(seed).run(writer, progress.advance)
-            header = replace(header, job=job)
-            return header, writer.finish(header)
+    def _run_bytes(self) -> float:
+        return self._capture(self.seeds.start).expected_bytes()
+
+    def _check_disk(self, out: Path, runs: int) -> None:
+        run_bytes = self._run_bytes()
+        if runs * run_bytes <= _LARGE_BYTES:
+            return
+        nearest = next(p for p in (out, *out.absolute().parents) if p.exists())
+        size = runs * run_bytes * self._compression(run_bytes)
+        _check_room(size, shutil.disk_usage(nearest).free, "on the disk")
 
     def _compression(self, run_bytes: float) -> float:
         """The ratio that the first few megabytes of a run reach."""
-        episodes = min(
-            self.settings.episodes,
-            1 + int(self.settings.episodes * 4e6 / run_bytes / self.every),
+        compressed = 0.0
+        raw = 0.0
+        for name, rows in self._sample(run_bytes).items():
+            grows = FIELDS[name].dims[0] in ("step", "snapshot", "optimizer_step")
+            if grows and rows.size:
+                kept = 1 / self.every if name in WIDE else 1
+                compressed += kept * len(encode(rows))
+                raw += kept * rows.nbytes
+        return compressed / raw
+
+    def _sample(self, run_bytes: float) -> dict[str, Array]:
+        """The start of a run, with nothing thinned."""
+        fraction = _SAMPLE_BYTES / (run_bytes * self.every)
+        episodes = self.settings.episodes
+        start = replace(
+            self.settings, episodes=min(episodes, 1 + int(episodes * fraction))
         )
         writer = Writer()
-        header = Capture(
-            replace(self.settings, episodes=episodes),
-            self._backend,
-            0,
-            self.channels,
-            1,
-        ).run(writer)
-        kept = [
-            (FIELDS[name].dims, rows)
-            for name, rows in writer.finish(header).items()
-            if rows.size
-        ]
-        growing = [
-            (rows, 1 / self.every if len(dims) > 1 else 1)
-            for dims, rows in kept
-            if dims[0] in ("step", "snapshot")
-        ]
-        return sum(len(encode(rows)) * share for rows, share in growing) / sum(
-            r.nbytes * share for r, share in growing
-        )
+        header = Capture(start, self._backend, 0, self.channels, 1).run(writer)
+        return writer.finish(header)
 
-    @staticmethod
-    def _check_room(size: float, free: int, where: str) -> None:
-        if size > free:
-            raise BadInput(
-                f"the recording needs about {size_text(size)} {where}, and {size_text(free)} is free; shrink it with "
-                "--every N, --channels (such as weights, or none), or fewer --episodes or --seeds"
-            )
-        note(f"Expected size: about {size_text(size)} {where}.")
+
+def _check_room(size: float, free: int, where: str) -> None:
+    if size > free:
+        raise BadInput(
+            f"the recording needs about {size_text(size)} {where}, and "
+            f"{size_text(free)} is free; shrink it with --every N, --channels "
+            "(such as weights, or none), or fewer --episodes or --seeds"
+        )
+    note(f"Expected size: about {size_text(size)} {where}.")

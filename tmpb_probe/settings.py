@@ -16,7 +16,6 @@ from tmpb_probe.domains import (
     MAX_SEED,
     NOT_NEGATIVE,
     POSITIVE,
-    REWARD,
     UNIT,
     Domain,
     choice,
@@ -24,12 +23,13 @@ from tmpb_probe.domains import (
     whole,
 )
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.tasks import two_door_parameters as two_door
 from tmpb_probe.user_model import model_label, user_model
 
 if TYPE_CHECKING:
     from tmpb_probe.tasks.base import Task
 
-DEFAULT_TASK = "two-door"
+DEFAULT_TASK = two_door.NAME
 TASK_KEYWORDS = ("task", "policy")  # they choose the task, and are never axes
 EPISODIC_RULES = ("paper", "lambda-return")  # the optimizer steps once an episode
 
@@ -97,7 +97,6 @@ def _only(name: str, *values: str) -> Scope:
 
 _EVERYWHERE = Scope("", lambda settings: True)
 _DOORS = Scope("tasks with doors", lambda settings: bool(settings.task.doors))
-_TWO_DOOR = Scope("--task two-door", lambda settings: settings.task.name == "two-door")
 _NETWORKS = _only("model", "mlp", "separate")
 _RMSPROP = _only("opt", "rmsprop", "rmsprop-global")
 _ADAPTIVE = _only("opt", "rmsprop", "rmsprop-global", "adam")
@@ -109,6 +108,13 @@ def _setting(
 ) -> Any:
     declared = Declared(default, domain, meaning, scope)
     return field(default=default, metadata={"declared": declared})
+
+
+def _of_two_door(name: str) -> Any:
+    scope = Scope(
+        f"--task {two_door.NAME}", lambda settings: name in settings.task.parameters
+    )
+    return _setting(*two_door.PARAMETERS[name], scope)
 
 
 @dataclass(frozen=True)
@@ -169,13 +175,9 @@ class Settings:
         None, or_none(POSITIVE), "Largest 1/(√v + ε)", _ADAPTIVE
     )
 
-    peak_step: int = _setting(
-        3, whole(1, 10), "Step of the peak, counted from 1", _TWO_DOOR
-    )
-    peak_reward: float = _setting(10.0, REWARD, "Reward at the peak", _TWO_DOOR)
-    end_reward: float = _setting(
-        6.0, REWARD, "Reward at the peak door's last step", _TWO_DOOR
-    )
+    peak_step: int = _of_two_door("peak_step")
+    peak_reward: float = _of_two_door("peak_reward")
+    end_reward: float = _of_two_door("end_reward")
 
     def __post_init__(self) -> None:
         """Refuse settings that contradict each other, or the task."""
@@ -199,13 +201,8 @@ class Settings:
             for name, value in given.items()
             if name not in TASK_KEYWORDS
         }
-        task = task_of(given)
-        if task.name == "two-door":
-            from tmpb_probe.tasks.doors import two_door
-
-            names = "peak_step", "peak_reward", "end_reward"
-            task = two_door(*(values.get(n, DECLARED[n].default) for n in names))
-        settings = Settings(task, **{**task.defaults, **values})
+        task = task_of(given).with_parameters(values)
+        settings = Settings(task, **{**task.defaults, **task.parameters, **values})
         if strict:
             refuse_idle(values, [settings])
         return settings
@@ -236,22 +233,20 @@ DECLARED: dict[str, Declared] = {
 
 def task_of(given: Mapping[str, Any]) -> Task:
     """The task among a user's keywords."""
-    from tmpb_probe.tasks import resolve
+    from tmpb_probe.tasks.lookup import resolve
 
     return resolve(given.get("task", DEFAULT_TASK), given.get("policy"))
 
 
 @lru_cache(maxsize=64)  # the cells of a sweep ask the same again and again
 def _check_scaled_steps(task: Task, steps: str | None) -> None:
-    if not hasattr(task, "states_of"):
-        return
     if steps is not None:
         _check_steps(task, "--scale-at", steps)
         return
     try:
         task.peak_states()
     except BadInput as cause:
-        raise Undefined(f"--scale needs --scale-at here: {cause}") from None
+        raise Undefined(f"--scale has no peak to act on: {cause}") from None
 
 
 @lru_cache(maxsize=64)
@@ -262,8 +257,7 @@ def _check_true_targets(task: Task, gamma: float, steps: str) -> None:
         raise Undefined(
             f"--true-targets needs true values, which are unknown in {task.name}"
         )
-    if hasattr(task, "states_of"):
-        _check_steps(task, "--true-targets", steps)
+    _check_steps(task, "--true-targets", steps)
 
 
 def _check_steps(task: Task, option: str, steps: str) -> None:
@@ -288,10 +282,12 @@ def common_settings(cells: Sequence[Settings]) -> dict[str, Any]:
     return common
 
 
-def not_at_default(settings: Mapping[str, Any]) -> dict[str, Any]:
+def not_at_default(
+    settings: Mapping[str, Any], task_defaults: Mapping[str, Any]
+) -> dict[str, Any]:
     """Of settings under their public names, those that a user would have to give."""
     defaults = {public_name(name): item.default for name, item in DECLARED.items()}
-    defaults["task"] = DEFAULT_TASK
+    defaults |= {"task": DEFAULT_TASK, **task_defaults}
     return {
         name: value for name, value in settings.items() if value != defaults.get(name)
     }

@@ -1,130 +1,163 @@
-"""Controls: each changes one thing about a run, to see whether an effect depends on it."""
+"""Controls: each changes one thing about a run, to see whether an effect needs it."""
 
-import re
-from collections.abc import Callable
-from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.settings import Settings, checked
+from tmpb_probe.tasks import reward_controls
 from tmpb_probe.tasks.base import Task
 from tmpb_probe.tasks.doors import RewardTable
 
-_OVERRIDES: dict[str, dict[str, Any]] = {
-    "baseline": {},
-    "rmsprop": {"opt": "rmsprop"},
-    "rmsprop-global": {"opt": "rmsprop-global"},
-    "td-lambda": {"rule": "td-lambda"},
-    "separate-networks": {"model": "separate"},
-    "linear": {"model": "linear"},
-    "tabular": {"model": "tabular"},
-    "one-hot": {"encoding": "one-hot"},
-}
-_REWARD_CONTROLS = r"flat|spread|no-end|peak-at-[1-9][0-9]{0,5}"
+
+class Need(NamedTuple):
+    """What a control requires of the run that it changes."""
+
+    text: str
+    is_met: Callable[[Settings], bool]
+
+
+@dataclass(frozen=True)
+class Control:
+    """It fixes `settings`, and works out each of `derived` from the run."""
+
+    name: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    derived: Mapping[str, Callable[[Settings], Any]] = field(default_factory=dict)
+    needs: tuple[Need, ...] = ()
+    overrules: tuple[str, ...] = ()  # parameters of the task that lose their effect
+
+    @property
+    def changes(self) -> set[str]:
+        """The settings whose given values it does not keep."""
+        return {*self.settings, *self.derived, *self.overrules}
+
+    def apply(self, run: Settings) -> Settings:
+        """The changed settings. Raises `Undefined` where the run does not allow it."""
+        for need in self.needs:
+            if not need.is_met(run):
+                raise Undefined(f"the control {self.name} needs {need.text}")
+        try:
+            derived = {name: derive(run) for name, derive in self.derived.items()}
+            return replace(run, **self.settings, **derived)
+        except BadInput as cause:
+            raise self.refusal(cause) from None
+
+    def refusal(self, cause: BadInput) -> Undefined:
+        """Blame the control, and not the user's settings, for what it runs into."""
+        subject = f"the control {self.name}"
+        if str(cause).startswith(subject):
+            return Undefined(str(cause))
+        return Undefined(f"{subject} does not apply: {cause}")
+
+
+class _Peak(NamedTuple):
+    task: RewardTable
+    door: int
+    step: int  # counted from 1
+
+
+def _peak(run: Settings) -> _Peak:
+    states = np.flatnonzero(run.task.peak_states())
+    if len(states) != 1:
+        raise Undefined(f"it needs a single peak, and this task has {len(states)}")
+    task = run.task
+    assert isinstance(task, RewardTable)  # no other task has peak states
+    return _Peak(task, task.state_door[states[0]], task.state_t[states[0]] + 1)
+
+
+def _matched_step(run: Settings) -> str:
+    """The peak's step behind the door that the peak door is contrasted with."""
+    peak = _peak(run)
+    contrast = peak.task.contrast(run.gamma)
+    if contrast is None:
+        raise Undefined("it needs two doors or more")
+    return f"{peak.task.doors[contrast.other]}:{peak.step}"
+
+
+def _steps_from_peak(delay: int, run: Settings) -> str:
+    peak = _peak(run)
+    first = peak.step + delay
+    last = max(peak.task.lengths)
+    if first >= last:  # a last step's target is its reward, which is true already
+        raise Undefined(f"no step from step {first} on has a next state")
+    return f"{first}-{last}"
+
+
+def _ten_times_the_episodes(run: Settings) -> Any:
+    return checked("episodes", 10 * run.episodes)
+
+
+@lru_cache(maxsize=1024)  # cells that share a task object share their draws
+def _changed_task(task: Task, name: str, gamma: float) -> Task:
+    return task.changed(name, gamma)
+
+
+_DOORS = Need("a task with doors", lambda run: bool(run.task.doors))
+_NETWORK = Need(
+    "--model mlp, as it gives each door a built-in network",
+    lambda run: run.model in ("mlp", "separate"),
+)
+_BUILT_IN = Need(
+    "a built-in model, as it changes the number of inputs",
+    lambda run: run.module is None,
+)
+
+_FIXED = (
+    Control("baseline"),
+    Control("rmsprop", {"opt": "rmsprop"}),
+    Control("rmsprop-global", {"opt": "rmsprop-global"}),
+    Control("rmsprop-shrinks", {"opt": "rmsprop", "min_gain": 0.0, "max_gain": 1.0}),
+    Control("rmsprop-enlarges", {"opt": "rmsprop", "min_gain": 1.0, "max_gain": None}),
+    Control("td-lambda", {"rule": "td-lambda"}),
+    Control("separate-networks", {"model": "separate"}, needs=(_DOORS, _NETWORK)),
+    Control("linear", {"model": "linear"}),
+    Control("tabular", {"model": "tabular"}),
+    Control("one-hot", {"encoding": "one-hot"}, needs=(_DOORS, _BUILT_IN)),
+    Control("longer", derived={"episodes": _ten_times_the_episodes}),
+    Control(
+        "small-steps",
+        derived={"lr": lambda run: run.lr / 10, "episodes": _ten_times_the_episodes},
+    ),
+    Control("late-targets", derived={"true_targets": partial(_steps_from_peak, 0)}),
+    Control("later-targets", derived={"true_targets": partial(_steps_from_peak, 1)}),
+)
 NAMES = (
-    *_OVERRIDES,
-    "small-steps",
-    "longer",
+    *(control.name for control in _FIXED),
     "clip-C",
-    "flat",
-    "spread",
-    "no-end",
-    "peak-at-K",
+    "peak-times-K",
+    "matched-times-K",
+    *reward_controls.NAMES,
 )
 
 
-def changes(name: str) -> set[str]:
-    """The settings whose given values a control does not keep."""
-    scaled = {
-        "small-steps": {"lr", "episodes"},
-        "longer": {"episodes"},
-        "no-end": {"end_reward"},
-    }
-    return (
-        {"peak_step"}
-        if name.startswith("peak-at-")
-        else scaled.get(name, set(_overridden(name)))
-    )
-
-
-def _overridden(name: str) -> dict[str, Any]:
-    """The settings that a control fixes."""
-    return (
-        {"clip": checked("clip", name[5:])}
-        if name.startswith("clip-")
-        else _OVERRIDES.get(name, {})
-    )
-
-
-def control(name: str) -> Callable[[Settings], Settings]:
-    """The control's change of settings, which raises `Undefined` where the task does not allow it."""
-    if name in _OVERRIDES or name.startswith("clip-"):
-        return lambda settings: _override(settings, name)
-    if name in ("small-steps", "longer"):
-        shrink = 10 if name == "small-steps" else 1
-        return lambda s: replace(
-            s, lr=s.lr / shrink, episodes=checked("episodes", 10 * s.episodes)
-        )
-    if re.fullmatch(_REWARD_CONTROLS, name):
-        return lambda settings: replace(
-            settings, task=_change_rewards(settings.task, settings.gamma, name)
-        )
+def control(name: str) -> Control:
+    """The control of that name."""
+    for fixed in _FIXED:
+        if fixed.name == name:
+            return fixed
+    if reward_controls.is_reward_control(name):
+        return _reward_control(name)
+    if name.startswith("clip-"):
+        return Control(name, {"clip": checked("clip", name.removeprefix("clip-"))})
+    where, _, factor = name.partition("-times-")
+    if where == "peak":
+        return Control(name, {"scale": checked("scale", factor), "scale_at": None})
+    if where == "matched":
+        scale = checked("scale", factor)
+        return Control(name, {"scale": scale}, derived={"scale_at": _matched_step})
     raise BadInput(f"--control must be one of {', '.join(NAMES)}, not {name!r}")
 
 
-def _override(settings: Settings, name: str) -> Settings:
-    if name in ("separate-networks", "one-hot") and not settings.task.doors:
-        raise Undefined(f"the control {name} needs a task with doors")
-    if name == "separate-networks" and settings.model not in ("mlp", "separate"):
-        raise Undefined(
-            f"the control {name} gives each door a built-in network, so it needs --model mlp"
-        )
-    if name == "one-hot" and not isinstance(settings.model, str):
-        raise Undefined(
-            f"the control {name} changes the number of inputs, which your module fixes"
-        )
-    return replace(settings, **_overridden(name))
-
-
-@lru_cache(maxsize=1024)
-def _change_rewards(task: Task, gamma: float, name: str) -> RewardTable:
-    """All but `no-end` keep the peak door's true value."""
-
-    def require(condition: object, needs: str) -> None:
-        if not condition:
-            raise Undefined(f"the control {name} needs {needs}")
-
-    require(task.doors, "a task with doors")
-    assert isinstance(task, RewardTable)
-    peaks = (
-        task.largest_states()
-        if task.named_peak is None
-        else np.array([task.named_peak])
-    )
-    require(
-        len(peaks) == 1, f"a single largest |reward|, and this table has {len(peaks)}"
-    )
-    door, peak = task.doors[task.state_door[peaks[0]]], task.state_t[peaks[0]]
-    rewards = np.array(task.table[door])
-    discount = gamma ** np.arange(len(rewards))
-    if name == "flat":
-        rewards[:] = rewards @ discount / discount.sum()
-    elif name == "no-end":
-        require(
-            peak < len(rewards) - 1 and rewards[-1], "an end reward apart from the peak"
-        )
-        rewards[-1] = 0
-    elif name == "spread":
-        require(peak > 0, "a peak after the first step")
-        paid, rewards[peak] = rewards[peak], 0
-        rewards[: peak + 1] += paid * discount[peak] / discount[: peak + 1].sum()
-    else:
-        step = int(name.removeprefix("peak-at-")) - 1
-        require(step < len(rewards), f"a peak door of {step + 1} steps or more")
-        require(discount[step] > 1e-6, "a discount that leaves that step some weight")
-        paid, rewards[peak] = rewards[peak], 0
-        rewards[step] += paid * (discount[peak] / discount[step])
-    return RewardTable(f"{task.name} ({name})", {**task.table, door: rewards})
+def _reward_control(name: str) -> Control:
+    overrules: tuple[str, ...] = ()
+    if name == "no-end":
+        overrules = ("end_reward",)
+    elif name.startswith("peak-at-"):
+        overrules = ("peak_step",)
+    derived = {"task": lambda run: _changed_task(run.task, name, run.gamma)}
+    return Control(name, derived=derived, overrules=overrules)

@@ -1,7 +1,7 @@
 """A checked request for a sweep: its axes, its cells and what to keep of each run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -9,178 +9,217 @@ from typing import Any
 from tmpb_probe.digests import code_digest, digest, is_built_in
 from tmpb_probe.domains import whole
 from tmpb_probe.errors import BadInput
-from tmpb_probe.identity import has_user_code, identity, readable_name
-from tmpb_probe.recording.container import processor
+from tmpb_probe.file_names import readable_name
+from tmpb_probe.identity import has_user_code, identity
 from tmpb_probe.settings import (
     DECLARED,
+    TASK_KEYWORDS,
     Settings,
     checked,
     command_line,
+    common_settings,
+    not_at_default,
     option_name,
+    public_name,
     refuse_idle,
     seed_range,
+    task_of,
 )
 from tmpb_probe.sweeps import controls
 from tmpb_probe.sweeps.axes import MAX_CELLS, axis_values
-from tmpb_probe.tasks import resolve
+from tmpb_probe.sweeps.controls import Control
+from tmpb_probe.sweeps.planning import plan
+from tmpb_probe.sweeps.probing import ProbeFunction, named_probes
+from tmpb_probe.sweeps.shard import Shard
 
+DEFAULT_SEEDS = 200
 MAX_RUNS = 10_000_000
 MAX_VALUES = 200_000_000
 
-ProbeFunction = Callable[..., Any]
-
 
 class Grid:
+    """Raises `Undefined` if the control does not apply, or leads past a limit."""
+
     def __init__(
         self,
         given: Mapping[str, Any],
         seeds: Any,
         seed: Any = 0,
         probes: Sequence[ProbeFunction] = (),
-        control: str | None = None,
+        control: str | Control | None = None,
         checkpoints: Any = 0,
     ) -> None:
-        self.given = {
-            name: value
-            for name, value in given.items()
-            if name not in ("task", "policy")
+        self._given = {
+            name: value for name, value in given.items() if name not in TASK_KEYWORDS
         }
-        axes = {name: axis_values(name, value) for name, value in self.given.items()}
-        self.axes = {name: values for name in DECLARED if (values := axes.get(name))}
-        self.seeds, self.control = seed_range(seed, seeds, 10**15), control
+        self.axes = _axes(self._given)
+        self.shape = tuple(len(values) for values in self.axes.values())
+        self.seeds = seed_range(seed, seeds, 10**15)
+        self.probes = named_probes(probes)
         self.checkpoints: int = whole(0, 10_000).check("--checkpoints", checkpoints)
-        self.probes = _named(probes)
-        self.shape = tuple(map(len, self.axes.values()))
-        count = math.prod(self.shape)
-        if count > MAX_CELLS or count * len(self.seeds) > MAX_RUNS:
-            raise BadInput(
-                f"the grid has {count:,} cells and {count * len(self.seeds):,} runs; "
-                f"the limits are {MAX_CELLS:,} cells and {MAX_RUNS:,} runs"
-            )
-        self.task = resolve(given.get("task", "two-door"), given.get("policy"))
-        if (
-            size := count
-            * len(self.seeds)
-            * (1 + self.checkpoints)
-            * len(self.task.watched_states())
-        ) > MAX_VALUES:
-            raise BadInput(
-                f"the sweep would hold {size:,} values; the limit is {MAX_VALUES:,}"
-            )
+        if control is not None and not isinstance(control, Control):
+            control = controls.control(str(control))
+        self.control = control
+        self.task = task_of(given)
+
+        self._refuse_large()
         self.cells = self._cells()
-        if self.checkpoints > (shortest := min(cell.episodes for cell in self.cells)):
+        shortest = min(cell.episodes for cell in self.cells)
+        if self.checkpoints > shortest:
             raise BadInput(
                 f"--checkpoints must be at most the number of episodes, {shortest:,}"
             )
+        self.shards = self._plan()
+
+    def _refuse_large(self) -> None:
+        cells = math.prod(self.shape)
+        runs = cells * len(self.seeds)
+        if cells > MAX_CELLS or runs > MAX_RUNS:
+            raise BadInput(
+                f"the grid has {cells:,} cells and {runs:,} runs; "
+                f"the limits are {MAX_CELLS:,} cells and {MAX_RUNS:,} runs"
+            )
+        values = runs * (1 + self.checkpoints) * len(self.task.watched_states())
+        if values > MAX_VALUES:
+            raise BadInput(
+                f"the sweep would hold {values:,} values; the limit is {MAX_VALUES:,}"
+            )
 
     def _cells(self) -> list[Settings]:
-        fixed = {**self.given, "task": self.task}
-        points = product(*self.axes.values())
+        fixed = {
+            name: checked(name, value)
+            for name, value in self._given.items()
+            if name not in self.axes
+        }
+        fixed["task"] = self.task
         cells = [
             Settings.of(fixed | dict(zip(self.axes, point, strict=True)), strict=False)
-            for point in points
+            for point in product(*self.axes.values())
         ]
         if self.control is None:
-            refuse_idle(list(self.given), cells)
+            refuse_idle(self._given, cells)
             return cells
-        changed = list(map(controls.control(self.control), cells))
-        for name in self.axes.keys() & controls.changes(self.control):
-            raise BadInput(
-                f"the control {self.control} sets {option_name(name)}, so that cannot be an axis"
-            )
-        refuse_idle(list(self.given), cells + changed)
+
+        for name in self.axes:
+            if name in self.control.changes:
+                raise BadInput(
+                    f"the control {self.control.name} sets {option_name(name)}, "
+                    "so that cannot be an axis"
+                )
+        changed = [self.control.apply(cell) for cell in cells]
+        refuse_idle(self._given, cells + changed)
         return changed
 
-    @property
-    def _probes_built_in(self) -> bool:
-        return all(map(is_built_in, self.probes.values()))
+    def _plan(self) -> list[Shard]:
+        try:
+            return plan(self.cells, self.seeds, self.probes, self.checkpoints)
+        except BadInput as cause:
+            if self.control and self.control.changes:
+                raise self.control.refusal(cause) from None
+            raise
 
     @property
     def has_user_code(self) -> bool:
-        return has_user_code(self.cells[0]) or not self._probes_built_in
+        """Whether a user's model, environment or probe takes part."""
+        return has_user_code(self.cells[0]) or not self._has_only_our_probes()
+
+    def _has_only_our_probes(self) -> bool:
+        return all(is_built_in(probe) for probe in self.probes.values())
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The settings that have one value wherever they apply."""
+        settings = {"task": self.task.name, **common_settings(self.cells)}
+        if self.control:
+            settings["control"] = self.control.name
+        return settings
 
     @cached_property
     def job(self) -> str:
-        """Equal only for sweeps that give the same arrays."""
-        cells = [digest(identity(cell)) for cell in self.cells]
-        probes = [(name, code_digest(probe)) for name, probe in self.probes.items()]
+        """Equal only for sweeps that give the same file."""
+        tasks = dict.fromkeys(cell.task for cell in self.cells)
         return digest(
             [
-                list(self.axes.items()),
-                cells,
-                self.seeds.start,
-                len(self.seeds),
-                probes,
+                identity(self.cells[0]),
+                self.settings,
+                self.axes,
+                [digest(task.contents()) for task in tasks],
+                [self.seeds.start, self.seeds.stop],
+                {name: code_digest(probe) for name, probe in self.probes.items()},
                 self.checkpoints,
-                self.control,
-                processor(),
             ]
         )
 
-    def default_name(self) -> str:
+    def includes(self, other: "Grid") -> bool:
+        """Whether running this grid gives all that running the other would."""
         return (
-            readable_name(
-                [
-                    "sweep",
-                    self.task.name,
-                    *(option_name(name)[2:] for name in list(self.axes)[:3]),
-                ],
-                self.job,
-            )
-            + ".h5"
+            self.seeds == other.seeds
+            and len(self.cells) == len(other.cells)
+            and other.checkpoints in (0, self.checkpoints)
+            and not other.probes  # they can tell runs apart that train alike
+            and all(map(_train_alike, self.cells, other.cells))
         )
 
-    def common_settings(self) -> dict[str, Any]:
-        """The settings that have one value wherever they apply."""
-        seen: dict[str, set[Any]] = {}
-        for cell in self.cells:
-            for name, value in cell.as_dict().items():
-                seen.setdefault(name, set()).add(value)
-        common = {
-            name: values.pop() for name, values in seen.items() if len(values) == 1
-        }
-        return (
-            common
-            | {"task": self.task.name}
-            | ({"control": self.control} if self.control else {})
-        )
+    def default_name(self) -> str:
+        """A file's name, from the axes and the settings that are not defaults."""
+        axes = [public_name(name) for name in self.axes]
+        options = not_at_default(self.settings, self.task.defaults)
+        for name in ("task", *axes):
+            options.pop(name, None)
+        if self.seeds.start:
+            options["seed"] = self.seeds.start
+        if len(self.seeds) != DEFAULT_SEEDS:
+            options["seeds"] = len(self.seeds)
+        if self.checkpoints:
+            options["checkpoints"] = self.checkpoints
+        words = ["sweep", self.task.name, *axes, *self.probes]
+        return readable_name(words, options, self.job) + ".h5"
 
     def command(self) -> str:
-        """Empty if the sweep uses something that only Python can give."""
-        if not (
-            self.task.from_command
-            and self._probes_built_in
-            and isinstance(self.cells[0].model, str)
-        ):
+        """Empty if the sweep uses code, or something that only Python can give."""
+        if self.has_user_code or not self.task.from_command:
             return ""
         options: dict[str, Any] = {"task": self.task.name}
-        for name, value in self.given.items():
-            listed = (
-                value
-                if isinstance(value, str)
-                else ",".join(str(v).lower() for v in self.axes.get(name, ()))
-            )
-            options[name] = listed or checked(name, value)
-        options |= {
-            "seed": self.seeds.start or None,
-            "seeds": len(self.seeds),
-            "probe": list(self.probes),
-        }
-        return command_line(
-            "sweep",
-            options
-            | {"control": self.control, "checkpoints": self.checkpoints or None},
-        )
+        for name, value in self._given.items():
+            if isinstance(value, str):
+                options[name] = value
+            elif name in self.axes:
+                options[name] = ",".join(map(_as_typed, self.axes[name]))
+            else:
+                options[name] = checked(name, value)
+        options["seed"] = self.seeds.start or None
+        options["seeds"] = len(self.seeds)
+        options["probe"] = list(self.probes)
+        options["control"] = self.settings.get("control")
+        options["checkpoints"] = self.checkpoints or None
+        return command_line("sweep", options)
 
 
-def _named(probes: Sequence[ProbeFunction]) -> dict[str, ProbeFunction]:
-    if not isinstance(probes, Sequence) or not all(map(callable, probes)):
-        raise BadInput(
-            "probes must be a list of functions of a recording, such as [probes.share]"
-        )
-    named: dict[str, ProbeFunction] = {}
-    for probe in probes:
-        name = getattr(getattr(probe, "func", probe), "__name__", "probe").strip("<>")
-        if named.setdefault(name, probe) is not probe:
-            raise BadInput(f"two probes are named {name!r}; give each its own name")
-    return named
+def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """In the order of the settings' declarations, however they were given."""
+    found = {name: axis_values(name, value) for name, value in given.items()}
+    return {name: values for name in DECLARED if (values := found.get(name))}
+
+
+def _as_typed(value: Any) -> str:
+    return "none" if value is None else str(value)
+
+
+def _train_alike(one: Settings, other: Settings) -> bool:
+    """True, for example, of `peak-at-3` and the baseline."""
+    ignored = {
+        *one.task.parameters,
+        *other.task.parameters,
+    }  # they show in the contents
+    if one.model == "tabular":
+        ignored.add("encoding")
+    for name in DECLARED:
+        if name not in ignored and getattr(one, name) != getattr(other, name):
+            return False
+    if one.task is other.task:
+        return True
+    if one.task.user_code or one.task.contents() != other.task.contents():
+        return False
+    if one.scale != 1 and one.scale_at is None:
+        return bool((one.task.peak_states() == other.task.peak_states()).all())
+    return True

@@ -1,0 +1,28 @@
+"""Naming a job's file after what sets it apart."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+_WORD_BYTES = 32
+_WORDS_BYTES = 120  # a name may have 255, and temporary files and figures add to it
+
+
+def readable_name(words: Iterable[str], options: Mapping[str, Any], job: str) -> str:
+    """Such as `two-door_lr=0.02_3fa91c07be`. A path among the words gives its stem."""
+    parts = [_safe(Path(word).name.removesuffix(".csv")) for word in words]
+    for name, value in options.items():
+        shown = f"{value:.6g}" if isinstance(value, float) else str(value)
+        parts.append(f"{name.replace('_', '-')}={_safe(shown)}")
+    return f"{shortened('_'.join(parts), _WORDS_BYTES)}_{job[:10]}"
+
+
+def shortened(name: str, most_bytes: int) -> str:
+    """File systems limit a name's bytes, not its characters."""
+    return os.fsencode(name)[:most_bytes].decode(errors="ignore")
+
+
+def _safe(word: str) -> str:
+    return shortened(re.sub(r"[^\w.+-]+", "-", word), _WORD_BYTES).strip(".")

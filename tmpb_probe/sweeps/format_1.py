@@ -1,0 +1,53 @@
+"""What a sweep of format 1 did not store, worked out where that is possible."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tmpb_probe.arrays import Array
+from tmpb_probe.tasks.facts import Contrast
+from tmpb_probe.tasks.two_door import two_door
+
+
+def contrast(settings: Mapping[str, Any], axes: Mapping[str, Any]) -> Contrast | None:
+    """Of Two-Door alone: a table's rewards were not stored."""
+    if not _is_two_door(settings, axes):
+        return None
+    return two_door().contrast(gamma=1)
+
+
+def collapsed(
+    arrays: Mapping[str, Array],
+    settings: Mapping[str, Any],
+    axes: Mapping[str, list[Any]],
+    has_doors: bool,
+) -> Array:
+    """Whether each run is known to give every state the same value."""
+    value = arrays["value"]
+    if not has_doors:  # every state's value was stored
+        truth = np.broadcast_to(arrays["true_value"][..., None, :], value.shape)
+        estimates = np.where(np.isnan(truth), np.nan, value)
+        return np.asarray((_spread(estimates) == 0) & (_spread(truth) > 0))
+
+    found = np.zeros(value.shape[:-1], bool)
+    if not _is_two_door(settings, axes):
+        return found
+    # Only start values were stored, but the error over all states shows the rest.
+    for run in map(tuple, np.argwhere(_spread(value) == 0)):
+        point = {name: axes[name][k] for name, k in zip(axes, run, strict=False)}
+        cell = {**settings, **point}
+        truth = two_door().with_parameters(cell).true_values(cell["gamma"])
+        error_if_constant = np.sqrt(np.mean((value[run][0] - truth) ** 2))
+        found[run] = np.isclose(arrays["rms_error"][run], error_if_constant, 1e-12, 0)
+    return found
+
+
+def _is_two_door(settings: Mapping[str, Any], axes: Mapping[str, Any]) -> bool:
+    """Its parameters were stored only if no control had changed the rewards."""
+    return all(name in settings or name in axes for name in two_door().parameters)
+
+
+def _spread(values: Array) -> Array:
+    """The range along the last axis, without its NaNs; NaN if there is nothing else."""
+    return np.asarray(np.fmax.reduce(values, -1) - np.fmin.reduce(values, -1))
