@@ -4,7 +4,8 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-# Inside a checkout this folder shadows the installed package, which alone holds `probes` and `cli`.
+# Inside a checkout this folder shadows the installed package, which alone holds
+# `probes` and `cli`.
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +42,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` and the probes pay for neither numba nor torch."""
+    """Import on first use, so that `--help` and the probes load no numba or torch."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -13,4 +13,5 @@ BLOCK_BYTES = 4 << 20
 def spans(start: int, stop: int, row_bytes: int) -> Iterator[slice]:
     """Cut rows into consecutive slices of about `BLOCK_BYTES`."""
     rows = max(1, BLOCK_BYTES // max(1, row_bytes))
-    return (slice(first, min(first + rows, stop)) for first in range(start, stop, rows))
+    for first in range(start, stop, rows):
+        yield slice(first, min(first + rows, stop))

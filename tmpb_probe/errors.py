@@ -1,6 +1,5 @@
 """The errors that users are meant to see."""
 
-import json
 from importlib import import_module
 from types import ModuleType
 
@@ -18,7 +17,7 @@ class BadFile(ValueError):
 
 
 class Undefined(BadInput):
-    """What was asked for does not exist for this recording or task; the message says why."""
+    """What was asked for does not exist for this recording or task."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -26,15 +25,19 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        from importlib.metadata import requires
-
-        # Naming the libraries themselves works however this package was installed.
-        wanted = [
-            line.split(";")[0]
-            for line in requires("tmpb-probe") or []
-            if f'extra == "{extra}"' in line
-        ]
-        command = " ".join(["pip install", *map(json.dumps, wanted)])
         raise ImportError(
-            f"this needs {module}, from the extra tmpb-probe[{extra}]: run  {command}"
+            f"this needs {module}, from the extra tmpb-probe[{extra}]: "
+            f"run  {_install_command(extra)}"
         ) from error
+
+
+def _install_command(extra: str) -> str:
+    """Naming the libraries themselves works however this package was installed."""
+    from importlib.metadata import requires
+
+    words = ["pip", "install"]
+    for requirement in requires("tmpb-probe") or []:
+        library, _, condition = requirement.partition(";")
+        if f'extra == "{extra}"' in condition:
+            words.append(f'"{library}"')
+    return " ".join(words)

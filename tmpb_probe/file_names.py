@@ -11,18 +11,18 @@ _WORDS_BYTES = 120  # a name may have 255, and temporary files and figures add t
 
 
 def readable_name(words: Iterable[str], options: Mapping[str, Any], job: str) -> str:
-    """Such as `two-door_lr=0.02_3fa91c07be`. A path among the words gives its stem."""
+    """Such as `two-door_lr=0.02_3fa91c07be`. A path stands by its last part."""
     parts = [_safe(Path(word).name.removesuffix(".csv")) for word in words]
     for name, value in options.items():
         shown = f"{value:.6g}" if isinstance(value, float) else str(value)
         parts.append(f"{name.replace('_', '-')}={_safe(shown)}")
-    return f"{shortened('_'.join(parts), _WORDS_BYTES)}_{job[:10]}"
+    return f"{_shortened('_'.join(parts), _WORDS_BYTES)}_{job[:10]}"
 
 
-def shortened(name: str, most_bytes: int) -> str:
+def _shortened(name: str, most_bytes: int) -> str:
     """File systems limit a name's bytes, not its characters."""
     return os.fsencode(name)[:most_bytes].decode(errors="ignore")
 
 
 def _safe(word: str) -> str:
-    return shortened(re.sub(r"[^\w.+-]+", "-", word), _WORD_BYTES).strip(".")
+    return _shortened(re.sub(r"[^\w.+-]+", "-", word), _WORD_BYTES).strip(".")

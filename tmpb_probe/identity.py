@@ -1,5 +1,6 @@
 """Telling whether a file already holds the job that is asked for."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from tmpb_probe import __version__
 from tmpb_probe.digests import code_digest, digest, module_digest
 from tmpb_probe.errors import BadFile
-from tmpb_probe.recording.container import Attributes, CheckedFile
-from tmpb_probe.recording.publish import refuse_existing
+from tmpb_probe.recording.attributes import Attributes
+from tmpb_probe.recording.checked_file import CheckedFile
+from tmpb_probe.recording.publish import check_target, refuse_existing
 from tmpb_probe.settings import Settings
 
 
@@ -21,7 +23,7 @@ def identity(settings: Settings) -> list[Any]:
 def _model_digest(source: Any) -> str | None:
     if source is None:
         return None
-    from tmpb_probe.agents.module_source import module_for
+    from tmpb_probe.loading.module_source import module_for
 
     module = module_for(source, 0)
     if module is source:
@@ -37,12 +39,14 @@ def has_user_code(settings: Settings) -> bool:
 def already_done(target: Path, kind: str, job: str, force: bool) -> Attributes | None:
     """The target's attributes if it holds this very job.
 
-    Anything else there is refused, unless `force`. An empty `job` matches no file.
+    Anything else there is refused, unless `force`, and so is a target that cannot be
+    written. An empty `job` matches no file.
     """
-    if job and target.is_file() and not force:
+    if job and os.path.isfile(target) and not force:
         with suppress(BadFile):
             attributes = CheckedFile(target, kind).attributes
             if attributes.details.get("job") == job:
                 return attributes
+    check_target(target)
     refuse_existing(target, force)
     return None

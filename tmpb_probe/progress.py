@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -13,20 +14,29 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    """Tell the user. If nobody listens any more, the work goes on."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            print(text, file=sys.stderr, flush=True)
 
 
 def size_text(size: float) -> str:
-    unit = max(0, min(4, (len(str(int(size))) - 1) // 3))
-    return f"{size / 1000**unit:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[unit]}"
+    """Bytes, such as `3.6 MB`."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
 
 
 class Progress:
-    """A bar that appears once work proves long; where stderr is no terminal, a line every few seconds."""
+    """A bar that appears once work proves long; with no terminal, a line at times."""
 
     def __init__(self, label: str, total: float) -> None:
-        self._label, self._total, self._done = label, total, 0.0
-        self._due = 0.0
+        self._label = label
+        self._total = total
+        self._done = 0.0
+        self._due: float | None = None
         self._bar: Any = None
         self._lock = threading.Lock()
 
@@ -34,35 +44,39 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar:
+        if self._bar is not None:
             self._bar.stop()
 
     def counting(self, items: Iterable[Item]) -> Iterator[Item]:
+        """The items, each of which advances the bar by one."""
         for item in items:
             self.advance(1)
             yield item
 
     def advance(self, amount: float) -> None:
+        """Add to the work that is done. Any thread may call this."""
         with self._lock:
             self._done += amount
-            self._due = (
-                self._due or time.monotonic() + _QUIET_SECONDS
-            )  # compiling is not counted
-            if time.monotonic() < self._due:
+            now = time.monotonic()
+            if self._due is None:  # from the first result, so compiling is not counted
+                self._due = now + _QUIET_SECONDS
+            if now < self._due:
                 return
-            if sys.stderr.isatty():
-                self._bar = self._bar or self._start_bar()
-                self._bar.update(self._bar.task_ids[0], completed=self._done)
+            if sys.stderr is not None and sys.stderr.isatty():
+                self._draw_bar()
             else:
                 note(f"{self._label}: {self._done / self._total:.0%}")
-                self._due = time.monotonic() + _SECONDS_BETWEEN_LINES
+                self._due = now + _SECONDS_BETWEEN_LINES
 
-    def _start_bar(self) -> Any:
-        from rich import console, progress
+    def _draw_bar(self) -> None:
+        if self._bar is None:
+            from rich import console, progress
 
-        bar = progress.Progress(
-            console=console.Console(stderr=True), transient=True, redirect_stdout=False
-        )
-        bar.add_task(self._label, total=self._total)
-        bar.start()
-        return bar
+            self._bar = progress.Progress(
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._bar.add_task(self._label, total=self._total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=self._done)

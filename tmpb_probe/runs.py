@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
+from tmpb_probe.agents.backend_choice import backend_for
 from tmpb_probe.arrays import Array
 from tmpb_probe.digests import digest
 from tmpb_probe.domains import whole
@@ -14,12 +15,11 @@ from tmpb_probe.errors import BadInput
 from tmpb_probe.file_names import readable_name
 from tmpb_probe.identity import already_done, has_user_code, identity
 from tmpb_probe.keywords import SettingKeywords, shows_settings
-from tmpb_probe.learning.backends import backend_for
 from tmpb_probe.learning.capture import Capture
 from tmpb_probe.loading.recordings import Recording, Recordings
 from tmpb_probe.parallel import ordered_map
 from tmpb_probe.progress import Progress, note, size_text
-from tmpb_probe.recording.chunks import encode
+from tmpb_probe.recording.compression import encode
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.recording.schema import (
     DEFAULT_CHANNELS,

@@ -7,7 +7,7 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.learning.cell_runs import checkpoint_episodes
-from tmpb_probe.recording.container import versions
+from tmpb_probe.recording.versions import versions
 from tmpb_probe.settings import public_name
 from tmpb_probe.sweeps.grid import Grid
 from tmpb_probe.sweeps.schema import FIELDS
@@ -59,7 +59,6 @@ class Gathered:
             for name, array in self._arrays.items()
             if grid.checkpoints or "checkpoint" not in FIELDS[name].dims
         }
-        by_cell.setdefault("collapsed", np.zeros_like(by_cell["diverged"]))
         by_cell |= _known_without_training(grid) | metrics
         arrays = {
             name: array.reshape(*grid.shape, *array.shape[1:])

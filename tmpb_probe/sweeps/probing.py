@@ -31,7 +31,7 @@ def named_probes(probes: Sequence[ProbeFunction]) -> dict[str, ProbeFunction]:
 
 
 class Metrics:
-    """Cell × seed arrays, named PROBE_METRIC. They are NaN where nothing is measured."""
+    """Cell × seed arrays, named PROBE_METRIC. NaN where nothing was measured."""
 
     def __init__(
         self, probes: Mapping[str, ProbeFunction], shape: tuple[int, int]

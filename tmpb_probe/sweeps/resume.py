@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tmpb_probe.file_names import shortened
+from tmpb_probe.recording.publish import short_name
 from tmpb_probe.sweeps.shard import Shard, ShardResult
 
 _ANY_JOB = "[0-9a-f]" * 16
@@ -68,4 +68,4 @@ def clear_shards(target: Path) -> None:
 
 
 def _prefix(target: Path) -> str:
-    return "." + shortened(target.name, 200)
+    return "." + short_name(target.name)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmpb_probe import __version__
+from tmpb_probe.agents.backend_choice import backend_for
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
-from tmpb_probe.learning.backends import Backend, backend_for
+from tmpb_probe.learning.backends import Backend
 from tmpb_probe.learning.capture import Capture
 from tmpb_probe.learning.cell_runs import CellRuns
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.recording.container import processor
+from tmpb_probe.recording.versions import processor
 from tmpb_probe.recording.writer import Writer
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.probing import Metrics, ProbeFunction

@@ -11,15 +11,9 @@ import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import import_extra
-from tmpb_probe.recording.container import (
-    Attributes,
-    CheckedFile,
-    creating,
-    name_dimensions,
-    reading,
-    set_text,
-    write_attributes,
-)
+from tmpb_probe.recording.attributes import Attributes, set_text, write_attributes
+from tmpb_probe.recording.checked_file import CheckedFile, reading
+from tmpb_probe.recording.container import creating, name_dimensions
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.sweeps import format_1
 from tmpb_probe.sweeps.schema import FIELDS, METRIC, PLACE, YES_OR_NO
