@@ -1,7 +1,7 @@
 """A sweep in JAX: vmap over runs, scan over time, pmap over cores.
 
-Takes settings as JSON. Prints the seconds of a whole process, and of a warm sweep at the best of two precisions and
-two batch sizes.
+Takes settings as JSON. Prints the seconds of a whole process, and of a warm sweep at
+the best of two precisions and two batch sizes.
 """
 
 # ruff: noqa: E402
@@ -144,7 +144,7 @@ class Learning:
 
 
 def draw(settings):
-    """Device × seed × step. Runs are cut to the shortest, which spares JAX the padding."""
+    """Device × seed × step. Runs are cut to the shortest, to spare JAX padding."""
     runs = []
     for seed in range(settings["seeds"]):
         steps = [

@@ -1,4 +1,7 @@
-"""Each probe's main numbers by a direct script that loads whole arrays. It knows Two-Door with one hidden layer."""
+"""Each probe's main numbers by a direct script that loads whole arrays.
+
+It knows Two-Door with one hidden layer.
+"""
 
 import sys
 

@@ -1,5 +1,9 @@
-"""Recording with plain torch and h5py. As a script it takes settings as JSON, and a file to write."""
+"""Recording with plain torch and h5py.
 
+As a script it takes settings as JSON, and a file to write.
+"""
+
+import copy
 import json
 import sys
 from itertools import pairwise
@@ -8,7 +12,7 @@ import h5py
 import numpy as np
 import torch
 from torch import nn
-from workloads import GAMMA, TABLES, door_arrays, gym_episodes
+from workloads import DEFAULTS, GAMMA, TABLES, door_arrays, gym_episodes
 
 OPTIMIZERS = {
     "sgd": torch.optim.SGD,
@@ -33,8 +37,8 @@ def episodes(settings):
     ]
 
 
-def record(settings, stepwise=False):
-    """`stepwise` takes one backward pass a step, as a module that cannot be batched needs."""
+def record(settings):
+    """What `tp.record` keeps, with an episode's gradients batched where it may be."""
     torch.set_num_threads(1)
     walks, lam, lr = episodes(settings), settings["lam"], settings["lr"]
     sizes = [walks[0][0].shape[1], *map(int, settings["hidden"].split("x"))]
@@ -125,95 +129,23 @@ def record(settings, stepwise=False):
 
     for walk in walks:
         keep(weights=flat(parameters)[None])
-        (step_by_step if stepwise or settings["rule"] == "td-lambda" else batched)(
-            *walk
-        )
+        (step_by_step if settings["rule"] == "td-lambda" else batched)(*walk)
     return {name: torch.cat(blocks).numpy() for name, blocks in log.items()}
 
 
-def streaming(steps, logger):
-    """Streaming TD(λ) with a 128×128 layer-norm network. `logger(net)` is a context that gives a `step` function."""
+def plain_loop(module, count):
+    """A backward pass and an optimizer step for each transition; nothing is kept."""
     torch.set_num_threads(1)
-    torch.manual_seed(0)
-    blocks = [
-        part
-        for size in (8, 128)
-        for part in (nn.Linear(size, 128), nn.LayerNorm(128), nn.LeakyReLU())
-    ]
-    net = nn.Sequential(*blocks, nn.Linear(128, 1))
-    traces, states = (
-        [torch.zeros_like(p) for p in net.parameters()],
-        torch.randn(steps + 1, 8),
-    )
-    with logger(net) as log:
-        for k in range(steps):
+    module = copy.deepcopy(module)
+    optimizer = torch.optim.SGD(module.parameters(), DEFAULTS["lr"])
+    for x, rewards, _ in episodes(DEFAULTS | {"episodes": count}):
+        for t, reward in enumerate(rewards.tolist()):
             with torch.no_grad():
-                later = net(states[k + 1])
-            value, reward = net(states[k]), float(k % 50 == 0)
-            delta = (reward + GAMMA * later - value).item()
-            net.zero_grad()
-            value.backward()
-            for parameter, trace in zip(net.parameters(), traces, strict=True):
-                parameter.data.add_(
-                    trace.mul_(0.8 * GAMMA).add_(parameter.grad), alpha=1e-4 * delta
-                )
-            if log:
-                log.step(
-                    states[k], reward=reward, td_error=delta, value=value, trace=traces
-                )
-
-
-class HookLogger:
-    """The Recorder's columns: hooks for the activations, and an uncompressed h5py append of each at each step."""
-
-    def __init__(self, net):
-        self.net, self.file, self.seen = net, h5py.File("hooks.h5", "w"), {}
-        self.datasets, self.t = {}, 0
-        self.before = nn.utils.parameters_to_vector(net.parameters()).detach()
-        for linear in [part for part in net if isinstance(part, nn.Linear)][1:]:
-            linear.register_forward_pre_hook(
-                lambda part, inputs: self.seen.update(
-                    {part: inputs[0].detach().clone()}
-                )
-            )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.file.close()
-
-    def step(self, observation, reward, td_error, value, trace):
-        now = nn.utils.parameters_to_vector(self.net.parameters()).detach()
-        update, self.before = now - self.before, now
-        rows = {
-            "observation": observation,
-            "reward": reward,
-            "td_error": td_error,
-            "value": value.item(),
-        }
-        rows |= {
-            "update": update,
-            "update_norm": update.norm(),
-            "hidden": torch.cat(list(self.seen.values())),
-        }
-        rows["trace_norm"] = nn.utils.parameters_to_vector(trace).norm()
-        rows |= {"episode": 0, "t": self.t, "terminated": False, "truncated": False}
-        self.t += 1
-        for name, row in rows.items():
-            row = np.asarray(row)
-            if name not in self.datasets:
-                chunks = (max(1, 16384 // row.size), *row.shape)
-                self.datasets[name] = self.file.create_dataset(
-                    name,
-                    (0, *row.shape),
-                    row.dtype,
-                    maxshape=(None, *row.shape),
-                    chunks=chunks,
-                )
-            dataset = self.datasets[name]
-            dataset.resize(len(dataset) + 1, axis=0)
-            dataset[-1] = row
+                later = 0 if t == len(rewards) - 1 else module(x[t + 1])
+            loss = DEFAULTS["lam"] ** t * (reward + GAMMA * later - module(x[t])) ** 2
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def door_arrays(task):
 
 
 def gym_episodes(task, seed, count):
-    """For each episode: its inputs with one after the last step, its rewards, and whether it terminated."""
+    """Each episode's inputs (one more than steps), rewards, and whether it ended."""
     import gymnasium
 
     env, rng = (
