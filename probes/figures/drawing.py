@@ -1,7 +1,6 @@
 """From a layout to a matplotlib figure, at the user's size or in their axes."""
 
 import io
-import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,20 +17,18 @@ from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.probes.figures import legends
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row
 from tmpb_probe.probes.figures.scales import share_scales
+from tmpb_probe.probes.figures.sizing import Size, lines_of, sheet_for
 from tmpb_probe.probes.figures.style import is_default, styled
 
-_MOST_COLUMNS = 4
-_LEAST_INCHES = 5.0  # of a figure whose size is ours to choose
-_NARROWEST_PANEL = 0.62  # of its own width; a narrower one moves to the next line
-_CHARACTER_EMS = 0.58
+_HEADING_SHARE = 0.12  # of the height of a line of panels
+_MARGIN_EMS = 5  # what the y axis takes of a panel's width
+_CHARACTER_EMS = 0.54
 _DPI = 170
 _NO_DATE: dict[str, Any] = {
     "png": {"Software": None},
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
-
-Size = float | tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -110,59 +107,40 @@ def _into_axes(rows: list[Row], axes: list[Axes]) -> Figure:
 
 
 def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
-    width, height, columns = _size(layout, figsize)
-    lines = [max(1, math.ceil(len(row.panels) / columns)) for row in layout.rows]
-    figure = _NotebookFigure(figsize=(width, height), layout="constrained")
+    sheet = sheet_for(layout, figsize)
+    figure = _NotebookFigure(figsize=(sheet.width, sheet.height), layout="constrained")
     FigureCanvasAgg(figure)  # measures text
+    _set_heading(figure, layout.heading, sheet.width)
+    parts: Any = [figure]
+    if len(layout.rows) > 1:
+        heights = [lines_of(row, sheet.columns) + _HEADING_SHARE for row in layout.rows]
+        parts = figure.subfigures(len(heights), height_ratios=heights)
 
     panels: list[Panel] = []
     axes = []
-    parts = figure.subfigures(len(lines), squeeze=False, height_ratios=lines)[:, 0]
-    for part, row, row_lines in zip(parts, layout.rows, lines, strict=True):
-        if row.heading:
-            part.suptitle(_wrapped(row.heading, width))
-        grid = part.add_gridspec(row_lines, columns)
-        panels += row.panels
-        axes += [part.add_subplot(grid[k]) for k in range(len(row.panels))]
+    for part, row in zip(parts, layout.rows, strict=True):
+        _set_heading(part, row.heading, sheet.width)
+        if row.panels:
+            panels += row.panels
+            axes += _axes_of_row(part, row, sheet.columns)
     _draw_panels(panels, axes)
-    margin = 4 * matplotlib.rcParams["font.size"] / 72
+    margin = _MARGIN_EMS * matplotlib.rcParams["font.size"] / 72
     for ax in axes:
-        _fit_text(ax, width / columns - margin)
+        _fit_text(ax, sheet.width / sheet.columns - margin)
     return figure
 
 
-def _size(layout: Layout, figsize: Size) -> tuple[float, float, int]:
-    """The figure's width and height, and the number of panels side by side."""
-    if figsize is None and not is_default("figure.figsize"):
-        figsize = matplotlib.rcParams["figure.figsize"]
-    given = [] if figsize is None else np.ravel(figsize).tolist()
-    if len(given) > 2:
-        raise BadInput(f"figsize is a width, or a width and a height, not {figsize}")
-    given = [POSITIVE.check("figsize", inches) for inches in given]
+def _axes_of_row(part: Any, row: Row, columns: int) -> list[Axes]:
+    grid = part.add_gridspec(lines_of(row, columns), columns)
+    cells = [grid[k] for k in range(len(row.panels))]
+    if columns == 2 and len(cells) > 2 and len(cells) % 2:
+        cells[-1] = grid[-1, :]  # the odd one takes its whole line
+    return [part.add_subplot(cell) for cell in cells]
 
-    # Panels grow with their text.
-    zoom = matplotlib.rcParams["font.size"] / 10
-    panel_width, panel_height = zoom * np.array(layout.panel_inches)
-    counts = [len(row.panels) for row in layout.rows]
-    most = min(max(counts), _MOST_COLUMNS)
 
-    def lines(columns: int) -> int:
-        return sum(max(1, math.ceil(count / columns)) for count in counts)
-
-    def room(columns: int) -> float:
-        """How much of its own size a panel gets, in the tighter direction."""
-        across = given[0] / columns / panel_width
-        return float(min(across, given[1] / lines(columns) / panel_height))
-
-    if len(given) == 2:
-        return given[0], given[1], max(range(1, most + 1), key=room)
-    columns = most
-    if given:
-        columns = min(most, max(1, int(given[0] / panel_width / _NARROWEST_PANEL)))
-    # Five panels lie better as three and two than as four and one.
-    columns = math.ceil(max(counts) / math.ceil(max(counts) / columns))
-    width = given[0] if given else max(_LEAST_INCHES * zoom, columns * panel_width)
-    return width, lines(columns) * panel_height + 0.3 * zoom * len(counts), columns
+def _set_heading(owner: Any, heading: str, inches: float) -> None:
+    if heading:
+        owner.suptitle(_wrapped(heading, inches))
 
 
 def _draw_panels(panels: list[Panel], axes: list[Axes]) -> None:

@@ -33,3 +33,4 @@ class Layout:
 
     rows: Sequence[Row]
     panel_inches: tuple[float, float] = (3.9, 3.3)
+    heading: str = ""  # above all rows

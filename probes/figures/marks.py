@@ -13,6 +13,8 @@ from tmpb_probe.probes.figures.style import GREY, ZONE, colours_of
 
 FEWEST_FOR_A_CURVE = 5
 _MOST_MARKERS = 30
+_MOST_SEPARATE_BARS = 200
+_SHADED: dict[str, Any] = {"color": ZONE, "alpha": 0.16, "linewidth": 0, "zorder": 0}
 
 
 def line(
@@ -40,6 +42,15 @@ def dots_if_few(x: Array) -> dict[str, Any]:
 def band(ax: Axes, x: Any, low: Any, high: Any, colour: str, label: str = "") -> None:
     """A pale band, as for an interval."""
     ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0, label=label)
+
+
+def bars(ax: Axes, x: Array, heights: Array, colour: str, label: str = "") -> None:
+    """At whole numbers. Many become lines, which cannot be too thin to see."""
+    if len(x) <= _MOST_SEPARATE_BARS:
+        ax.bar(x, heights, color=colour, label=label)
+    else:
+        ax.vlines(x, 0, heights, colour, label=label, linewidth=0.8)
+    ax.use_sticky_edges = False
 
 
 def whiskers(table: Table, column: str) -> Array | None:
@@ -79,17 +90,27 @@ def shade(ax: Axes, x: Array, inside: Array, label: str) -> None:
         left[0] = x[0]
         right[-1] = x[-1]
     changes = np.flatnonzero(np.diff(np.concatenate([[0], inside, [0]])))
-    style: dict[str, Any] = {"color": ZONE, "alpha": 0.16, "linewidth": 0, "zorder": 0}
     for start, stop in changes.reshape(-1, 2):
-        ax.axvspan(left[start], right[stop - 1], label=label, **style)
+        ax.axvspan(left[start], right[stop - 1], label=label, **_SHADED)
+
+
+def zone_key(ax: Axes, label: str) -> None:
+    """The green band's entry in the legend, also for a panel that has no band."""
+    ax.fill_between([], [], label=label, **_SHADED)
 
 
 def door_curves(
-    ax: Axes, x: Array, values: Array, true_values: Array, doors: Sequence[str]
+    ax: Axes,
+    x: Array,
+    values: Array,
+    true_values: Array,
+    doors: Sequence[str],
+    unordered: bool = False,
 ) -> None:
     """Mean estimates in a band with the middle 90% of the seeds; true values dashed.
 
     `values` is x × seed × door and `true_values` x × door, for the doors to draw.
+    `unordered` values of x, such as words, are not joined by curves.
     """
     with warnings.catch_warnings():
         # A cell where every run diverged is a gap in the curve.
@@ -97,12 +118,12 @@ def door_curves(
         means = np.nanmean(values, axis=1)
         low, high = np.nanpercentile(values, [5, 95], axis=1)
     for k, (door, colour) in enumerate(zip(doors, colours_of(doors), strict=True)):
-        if len(x) >= FEWEST_FOR_A_CURVE:
+        if len(x) >= FEWEST_FOR_A_CURVE and not unordered:
             band(ax, x, low[:, k], high[:, k], colour)
             ax.plot(x, means[:, k], color=colour, label=door)
             ax.plot(x, true_values[:, k], "--", color=colour, linewidth=1)
             continue
-        # Too few cells for a curve: the doors stand side by side in each.
+        # The doors stand side by side in each cell.
         room = 0.6 * np.diff(edges(x)).min() / len(doors)
         at = x + room * (k - (len(doors) - 1) / 2)
         ax.bar(

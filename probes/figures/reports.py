@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tmpb_probe.probes.figures import accounts, phases, probe_panels
+from tmpb_probe.probes.figures import accounts, phases, probe_figure
 from tmpb_probe.probes.figures.drawing import Drawing, draw_layout
 from tmpb_probe.probes.figures.style import styled
 
@@ -19,4 +19,9 @@ def draw(report: Any, *options: Any) -> Drawing:
             return Drawing(accounts.controls(report))
         if report.name == "horizon":
             return Drawing(accounts.horizon(report))
-        return Drawing(probe_panels.probe_figure(report))
+    of = (
+        probe_figure.of_comparison
+        if hasattr(report, "groups")
+        else probe_figure.of_result
+    )
+    return draw_layout(of(report), *options)

@@ -36,19 +36,35 @@ def whole_numbers(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
+def include(ax: Axes, *heights: float) -> None:
+    """Let the y axis reach these heights, whatever is drawn."""
+    ax.update_datalim([(0, height) for height in heights], updatex=False)
+    ax.autoscale_view()
+
+
 def share_scales(axes: list[Axes]) -> None:
-    """Give plots of one kind the same limits. Colour maps choose their own."""
-    if any(ax.images or not ax.get_autoscaley_on() for ax in axes):
+    """Give maps of one kind the same colours, and other plots the same limits."""
+    maps = [
+        mark
+        for ax in axes
+        for mark in (*ax.images, *ax.collections)
+        if mark.colorbar is not None
+    ]
+    if maps:
+        limits = np.array([mark.get_clim() for mark in maps], float)
+        for mark in maps:
+            mark.set_clim(np.nanmin(limits), np.nanmax(limits))
         return
-    logarithmic = any(ax.get_yscale() == "log" for ax in axes)
-    if logarithmic and all(ax.dataLim.y0 >= 0 for ax in axes):
+    if any(ax.get_yscale() == "log" for ax in axes):
+        positive = all(ax.get_yscale() == "log" or ax.dataLim.y0 >= 0 for ax in axes)
         for ax in axes:
-            log_scale(ax, "y")
-    elif logarithmic:
-        for ax in axes:
-            ax.set_yscale("linear")
+            if positive:
+                log_scale(ax, "y")
+            else:
+                ax.set_yscale("linear")
     x_limits = np.array([ax.get_xlim() for ax in axes])
     y_limits = np.array([ax.get_ylim() for ax in axes])
     for ax in axes:
         ax.set_xlim(x_limits.min(), x_limits.max())
-        ax.set_ylim(y_limits.min(), y_limits.max())
+        if not ax.yaxis_inverted():
+            ax.set_ylim(y_limits.min(), y_limits.max())
