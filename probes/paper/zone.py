@@ -1,360 +1,258 @@
-"""Where in a sweep do most seeds prefer the worse door?"""
+"""Where in a sweep do most seeds prefer a worse door?"""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.probes.core import statistics
-from tmpb_probe.probes.core.preference import VOID_FRACTION, preferences
+from tmpb_probe.probes.core.preference import VOID_MEANING
 from tmpb_probe.probes.core.report import Report
 from tmpb_probe.probes.core.result import optimizer_caveat
 from tmpb_probe.probes.core.table import (
     MOST_DOORS,
     Table,
     notable,
-    plain,
     settings_text,
     with_interval,
 )
+from tmpb_probe.probes.paper.cells import (
+    Cell,
+    cells_of,
+    checkpoint_table,
+    metric_estimates,
+)
+from tmpb_probe.probes.paper.inversions import (
+    best_doors_of,
+    checkpoint_tally,
+    final_tally,
+)
+from tmpb_probe.probes.paper.stretches import stretches
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.sweeps.store import Sweep, load_sweep
 
-_MOST_SHOWN = 300
+_MOST_CELLS_SHOWN = 300
+_MOST_STRETCHES_NAMED = 6
 
 
 def zone(sweep: Sweep | PathLike, metrics: Sequence[str] = ()) -> "Zone":
-    """The inverted fraction of each cell, and the stretches where it is above one half.
+    """The inverted fraction of each cell, and the stretches where it is above a half.
 
-    `metrics` names those of the sweep to show and draw; by default, the first of each probe.
+    `metrics` names those of the sweep to show and draw; by default, the first of
+    each probe.
     """
     if isinstance(sweep, Recording | list):
         raise BadInput("zone takes one sweep; make it with tp.sweep")
-    return Zone(sweep if isinstance(sweep, Sweep) else load_sweep(sweep), metrics)
+    if not isinstance(sweep, Sweep):
+        sweep = load_sweep(sweep)
+    return Zone(sweep, metrics)
+
+
+def position(value: float | None) -> float:
+    """Where a value lies on a numeric axis: no bound is an infinite one."""
+    return np.inf if value is None else value
+
+
+class Stretch(NamedTuple):
+    """Neighbouring cells of the zone along one axis, with the `others` held fixed."""
+
+    axis: str
+    start: float | None
+    stop: float | None
+    others: dict[str, Any]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The stretch as it is in the JSON."""
+        return self.others | {"axis": self.axis, "start": self.start, "stop": self.stop}
+
+    def __str__(self) -> str:
+        where = settings_text({self.axis: self.start})
+        if self.stop != self.start:
+            where += f" to {position(self.stop):.10g}"
+        return f"{where} ({settings_text(self.others)})"
 
 
 class Zone(Report):
-    """`cells` and `zones` are lists of dicts, as in the JSON. Zones run along λ, or else the first numeric axis."""
+    """`cells` and `zones` are lists of dicts, as in the JSON.
+
+    Zones run along λ, or else the first numeric axis that the sweep varies.
+    """
 
     name = "zone"
 
     def __init__(self, sweep: Sweep, metrics: Sequence[str] = ()) -> None:
-        self.sweep, self.axes, self.seeds = (
-            sweep,
-            sweep.axes,
-            sweep["diverged"].shape[-1],
-        )
-        self.numeric = [
-            name for name, values in self.axes.items() if not isinstance(values[0], str)
-        ]
-        self.along = next(
-            (name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1),
-            None,
-        )
+        self.sweep = sweep
+        self.axes = sweep.axes
         self.ranked = len(sweep.doors) > 1
-        self.inverted, tied = preferences(
-            sweep["value"], sweep["true_value"][..., None, :]
-        )
-        tied &= self.ranked  # equal values are a tie only between doors
-        self.void = (tied | sweep["diverged"]).mean(-1) > VOID_FRACTION
-        known = [
+        self.numeric = [
             name
-            for name in ("rms_error", "mean_rms_error", *sweep.metrics)
-            if name in sweep.arrays
+            for name, values in self.axes.items()
+            if not any(isinstance(value, str) for value in values)
         ]
-        for name in set(metrics) - set(known):
-            raise BadInput(
-                f"the sweep has no metric {name!r}; it has {', '.join(known)}"
-            )
-        flags = sweep.header["details"].get(
-            "yes_or_no", ()
-        )  # their fractions are over all seeds
-        self._samples = {name: sweep[name] for name in known}
-        self._samples |= {
-            name: np.where(sweep["diverged"], 0, sweep[name]) for name in flags
-        }
-        self.means = {
-            name: _mean_and_interval(samples, name in flags)
-            for name, samples in self._samples.items()
-        }
+        varied = [
+            name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1
+        ]
+        self.along = varied[0] if varied else None
+
+        self.tally = final_tally(sweep)
+        self.seeds = self.tally.seeds
+        self.means = metric_estimates(sweep)
+        for name in metrics:
+            if name not in self.means:
+                raise BadInput(
+                    f"the sweep has no metric {name!r}; it has {', '.join(self.means)}"
+                )
         self.shown_metrics = list(metrics) or self._headline_metrics()
-        self.cells = self._cells(tied)
-        self.zones = self._zones() if self.ranked else []
+
+        self._cells = cells_of(sweep, self.tally, self.means)
+        self._stretches = self._find_stretches()
+        self.cells = [cell.as_dict() for cell in self._cells]
+        self.zones = [stretch.as_dict() for stretch in self._stretches]
         self.tables = {
-            "cells": Table.of_rows([_flat(cell) for cell in self.cells]),
+            "cells": Table.of_rows([cell.as_row() for cell in self._cells]),
             "zones": Table.of_rows(self.zones),
         }
-        if "checkpoint_value" in sweep.arrays and self.ranked:
-            self.tables["checkpoints"] = self._checkpoints()
+        self.checkpoint_tally = None
+        if self.ranked and "checkpoint_value" in sweep.arrays:
+            self.checkpoint_tally = checkpoint_tally(sweep)
+            self.tables["checkpoints"] = checkpoint_table(sweep, self.checkpoint_tally)
 
-    def _point(self, index: tuple[int, ...]) -> dict[str, Any]:
-        return {
-            name: values[k]
-            for (name, values), k in zip(self.axes.items(), index, strict=True)
-        }
+    def _find_stretches(self) -> list[Stretch]:
+        axis = self.along if self.along in self.numeric else "lambda"
+        fixed = [name for name in dict.fromkeys(("opt", *self.axes)) if name != axis]
+        lines: dict[tuple[Any, ...], list[Cell]] = defaultdict(list)
+        for cell in sorted(self._cells, key=lambda cell: position(cell.settings[axis])):
+            lines[tuple(cell.settings[name] for name in fixed)].append(cell)
 
-    def _cells(self, tied: Array) -> list[dict[str, Any]]:
-        sweep, hits, common = self.sweep, self.inverted.sum(-1), self.sweep.settings
-        low, high = statistics.wilson(hits, self.seeds)
-        by_door = sweep["value"].swapaxes(-1, -2)[..., : len(sweep.doors), :]
-        values, (value_low, value_high) = (
-            statistics.mean(by_door),
-            statistics.bootstrap(by_door),
-        )
-        cells = []
-        for at in np.ndindex(hits.shape):
-            cell = {
-                name: common.get(name) for name in ("lambda", "opt", "rule")
-            } | self._point(at)
-            cell |= {
-                "seeds": self.seeds,
-                "diverged": sweep["diverged"][at].sum(),
-                "inverted_fraction": None,
-            }
-            if self.ranked:
-                cell |= {
-                    "inverted_fraction": hits[at] / self.seeds,
-                    "interval": (low[at], high[at]),
-                    "tied": tied[at].sum(),
-                }
-            cell["values"] = dict(zip(sweep.doors, values[at], strict=True))
-            cell["value_intervals"] = dict(
-                zip(
-                    sweep.doors,
-                    np.array([value_low[at], value_high[at]]).T,
-                    strict=True,
-                )
-            )
-            cell["true_values"] = dict(
-                zip(sweep.doors, sweep["true_value"][at], strict=False)
-            )
-            cell["metrics"] = {
-                name: middle[at] for name, (middle, _, _) in self.means.items()
-            }
-            cell["metric_seeds"] = {
-                name: (~np.isnan(samples[at])).sum()
-                for name, samples in self._samples.items()
-            }
-            cell["intervals"] = {
-                name: (below[at], above[at])
-                for name, (_, below, above) in self.means.items()
-            }
-            cells.append(plain(cell))
-        return cells
+        found = []
+        for values, line in lines.items():
+            others = dict(zip(fixed, values, strict=True))
+            points = [cell.settings[axis] for cell in line]
+            for first, last in stretches([cell.in_zone for cell in line]):
+                found.append(Stretch(axis, points[first], points[last], others))
+        return found
 
-    def _zones(self) -> list[dict[str, Any]]:
-        along = self.along if self.along in self.numeric else "lambda"
-        lines: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
-        for cell in sorted(self.cells, key=lambda cell: position(cell[along])):
-            fixed = {name: cell[name] for name in ("opt", *self.axes) if name != along}
-            lines.setdefault(tuple(fixed.items()), []).append(cell)
-        zones = []
-        for others, line in lines.items():
-            for inside, group in groupby(
-                line, lambda cell: cell["inverted_fraction"] > 0.5
-            ):
-                if inside:
-                    stretch = [cell[along] for cell in group]
-                    zones.append(
-                        {
-                            **dict(others),
-                            "axis": along,
-                            "start": stretch[0],
-                            "stop": stretch[-1],
-                        }
-                    )
-        return zones
-
-    @cached_property
-    def checkpoint_counts(self) -> Array:
-        """The inverted, tied and diverged runs, each as axes × checkpoint."""
-        values, truth = (
-            self.sweep["checkpoint_value"],
-            self.sweep["true_value"][..., None, None, :],
-        )
-        return np.asarray(
-            np.sum([*preferences(values, truth), np.isnan(values[..., 0])], -2)
-        )
-
-    def _checkpoints(self) -> Table:
-        hits, tied, lost = self.checkpoint_counts
-        fractions, (low, high) = hits / self.seeds, statistics.wilson(hits, self.seeds)
-        index = np.indices(fractions.shape).reshape(fractions.ndim, -1)
-        keys = {
-            name: np.array(values)[at]
-            for (name, values), at in zip(self.axes.items(), index, strict=False)
-        }
-        columns = {
-            "inverted_fraction": fractions,
-            "low": low,
-            "high": high,
-            "tied": tied,
-            "diverged": lost,
-        }
-        return Table(
-            keys | {"episode": self.sweep["checkpoint_episode"].ravel()},
-            {n: c.ravel() for n, c in columns.items()},
-        )
+    def _headline_metrics(self) -> list[str]:
+        """The return lost by choice, or with no doors the error; each probe's first."""
+        if self.ranked:
+            names = ["lost_return"]
+        elif "mean_rms_error" in self.means:
+            names = ["mean_rms_error"]
+        else:
+            names = ["rms_error"]
+        for probe in self.sweep.probes:
+            names += [m for m in self.sweep.metrics if m.startswith(f"{probe}_")][:1]
+        return [
+            name
+            for name in names
+            if name in self.means and np.isfinite(self.means[name].value).any()
+        ]
 
     def label(self) -> str:
+        """The settings that the cells share, and the number of seeds."""
+        settings = settings_text(notable(self.sweep.settings, "lambda"))
         seeds = "one seed" if self.seeds == 1 else f"{self.seeds} seeds"
-        return (
-            f"{settings_text(notable(self.sweep.settings, 'lambda'))}; {seeds} a cell"
-        )
+        return f"{settings}; {seeds} a cell"
 
     def heading(self) -> str:
         return f"zone: {self.label()}"
 
-    def _headline_metrics(self) -> list[str]:
-        """The first metric of each probe; in a task with no doors to rank, the error too."""
-        firsts = [
-            next((m for m in self.sweep.metrics if m.startswith(f"{p}_")), "")
-            for p in self.sweep.header["details"]["probes"]
-        ]
-        errors = (
-            []
-            if self.ranked
-            else [
-                name for name in ("mean_rms_error", "rms_error") if name in self.means
-            ][:1]
-        )
-        return [
-            name
-            for name in (*errors, *firsts)
-            if name and np.isfinite(self.means[name][0]).any()
-        ]
-
     @property
     def summary(self) -> str:
-        lost, tied = (
-            sum(cell.get(name, 0) for cell in self.cells)
-            for name in ("diverged", "tied")
-        )
-        trouble = f"{lost:,} of {self.seeds * len(self.cells):,} runs diverged"
-        if not self.ranked:
-            hint = (
-                ""
-                if self.shown_metrics
-                else " True values are unknown; add --probe values to compare with returns."
-            )
-            return f"The task has no two doors to rank, so there is no zone.{hint} {trouble}; means leave those out."
-        if lost or tied:
-            trouble += f" and {tied:,} tied; neither counts as inverted, and means leave out the former"
-        if self.void.any():
-            trouble += f". In {self.void.sum():,} of {len(self.cells):,} cells that is over {VOID_FRACTION:.0%} of the runs"
-        if not self.zones:
-            return f"In no cell do most seeds prefer a worse door. {trouble}."
-        more = (
-            f", in {len(self.zones) - 6} more stretches" if len(self.zones) > 6 else ""
-        )
-        where = "; ".join(map(_zone_text, self.zones[:6]))
-        return f"Most seeds prefer a worse door at {where}{more}, and nowhere else. {trouble}."
+        """Where the zone is, and how many runs say nothing about it."""
+        return f"{self._finding()} {self._failures()}"
 
-    def _shown_row(self, cell: dict[str, Any]) -> dict[str, Any]:
-        row = {name: str(cell[name]).lower() for name in self.axes or ("lambda",)}
-        if self.ranked:
-            row["inverted [95%]"] = with_interval(
-                cell["inverted_fraction"], cell["interval"], 2
+    def _finding(self) -> str:
+        if not self.ranked:
+            finding = "The task has no two doors to rank, so there is no zone."
+            if not self.shown_metrics and np.isnan(self.sweep["true_value"]).all():
+                finding += (
+                    " True values are unknown;"
+                    " add --probe values to compare with returns."
+                )
+            return finding
+        if best_doors_of(self.sweep).all():
+            return "The doors are equally good, so there is no worse one to prefer."
+
+        unknown = int((self.tally.void & ~self.tally.in_zone).sum())
+        cells = len(self._cells)
+        if unknown == cells:
+            return f"Nothing can be said of a zone: in every cell {VOID_MEANING}."
+        caveat = ""
+        if unknown:
+            caveat = f" In {unknown:,} of {cells:,} cells {VOID_MEANING}."
+        if not self._stretches and unknown:
+            return f"{caveat[1:]} In no other do most seeds prefer a worse door."
+        if not self._stretches:
+            return "In no cell do most seeds prefer a worse door."
+
+        where = "; ".join(map(str, self._stretches[:_MOST_STRETCHES_NAMED]))
+        if len(self._stretches) > _MOST_STRETCHES_NAMED:
+            more = len(self._stretches) - _MOST_STRETCHES_NAMED
+            where += f", in {more} more stretches"
+        if unknown:
+            return (
+                f"Most seeds prefer a worse door at {where}.{caveat[:-1]},"
+                " so the zone may reach further."
             )
-        row |= {name: cell[name] for name in ("tied", "diverged") if name in cell}
-        row |= {
-            f"V({door})": value
-            for door, value in list(cell["values"].items())[:MOST_DOORS]
+        return f"Most seeds prefer a worse door at {where}, and nowhere else."
+
+    def _failures(self) -> str:
+        tally = self.tally
+        runs = self.seeds * len(self._cells)
+        counts = [f"{tally.diverged.sum():,} of {runs:,} runs diverged"]
+        if tally.collapsed.any():
+            counts.append(f"{tally.collapsed.sum():,} collapsed")
+        sentence = " and ".join(counts)
+        if tally.failed.any():
+            sentence += "; means leave those out"
+        if tally.tied.any():
+            sentence += f". {tally.tied.sum():,} tied, which is not inverted"
+        return f"{sentence}."
+
+    def _shown_row(self, cell: Cell) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            name: str(cell.settings[name]).lower() for name in self.axes or ["lambda"]
         }
-        for name in self.shown_metrics:
-            count = cell["metric_seeds"][name]
-            fewer = f" ({count} seeds)" if 0 < count < self.seeds else ""
-            row[name] = (
-                with_interval(cell["metrics"][name], cell["intervals"][name]) + fewer
+        if cell.inverted:
+            row["inverted [95%]"] = with_interval(
+                cell.inverted.value, cell.inverted.interval, 2
             )
+        for outcome in ("tied", "diverged", "collapsed"):
+            if getattr(self.tally, outcome).any():
+                row[outcome] = getattr(cell, outcome)
+        for door in self.sweep.doors[:MOST_DOORS]:
+            row[f"V({door})"] = cell.values[door].value
+        for door in list(cell.chosen)[:MOST_DOORS]:
+            row[f"chosen({door})"] = cell.chosen[door].value
+        for name in self.shown_metrics:
+            metric = cell.metrics[name]
+            row[name] = with_interval(metric.value, metric.interval)
+            if 0 < metric.seeds < self.seeds:
+                row[name] += f" ({metric.seeds} seeds)"
         return row
 
     def shown(self) -> list[Table | str]:
-        parts: list[Table | str] = [
-            Table.of_rows(list(map(self._shown_row, self.cells[:_MOST_SHOWN])))
-        ]
-        if len(self.cells) > _MOST_SHOWN:
-            parts.append(
-                f"These are the first {_MOST_SHOWN} of {len(self.cells):,} cells; --csv has all."
-            )
-        if len(self.sweep.doors) > MOST_DOORS:
-            parts.append(
-                f"These are the first {MOST_DOORS} of {len(self.sweep.doors):,} doors; --csv has all."
-            )
-        return [*parts, self.summary, *optimizer_caveat(self.axes.get("opt", ()))]
+        rows = [self._shown_row(cell) for cell in self._cells[:_MOST_CELLS_SHOWN]]
+        parts: list[Table | str] = [self.summary, Table.of_rows(rows)]
+        limits = (
+            ("cells", len(self._cells), _MOST_CELLS_SHOWN),
+            ("doors", len(self.sweep.doors), MOST_DOORS),
+        )
+        for what, count, most in limits:
+            if count > most:
+                parts.append(
+                    f"These are the first {most} of {count:,} {what}; --csv has all."
+                )
+        return [*parts, *optimizer_caveat(self.axes.get("opt", ()))]
 
     def main_table(self) -> Table:
         return self.tables["cells"]
 
     def as_dict(self) -> dict[str, Any]:
-        later = (
-            {"checkpoints": self.tables["checkpoints"]}
-            if "checkpoints" in self.tables
-            else {}
-        )
-        return {
-            "cells": self.cells,
-            "zones": self.zones,
-            **later,
-            "summary": self.summary,
-            "settings": self.sweep.settings,
-        }
-
-
-def position(value: float | None) -> float:
-    """Where a value lies on a numeric axis: no clip is an infinite one."""
-    return np.inf if value is None else value
-
-
-def _mean_and_interval(samples: Array, yes_or_no: bool) -> tuple[Array, Array, Array]:
-    if not yes_or_no:
-        return statistics.mean(samples), *statistics.bootstrap(samples)
-    present = ~np.isnan(samples)
-    hits, counts = np.where(
-        present.any(-1), [np.nansum(samples, -1), present.sum(-1)], np.nan
-    )
-    return statistics.mean(samples), *statistics.wilson(hits, counts)
-
-
-def _zone_text(found: dict[str, Any]) -> str:
-    others = {
-        name: value
-        for name, value in found.items()
-        if name not in ("axis", "start", "stop")
-    }
-    stop = (
-        "" if found["stop"] == found["start"] else f" to {position(found['stop']):.10g}"
-    )
-    return f"{settings_text({found['axis']: found['start']})}{stop} ({settings_text(others)})"
-
-
-def _flat(cell: dict[str, Any]) -> dict[str, Any]:
-    row = {
-        name: value
-        for name, value in cell.items()
-        if not isinstance(value, dict | list)
-    }
-    row |= dict(
-        zip(("inverted_low", "inverted_high"), cell.get("interval", ()), strict=False)
-    )
-    for door, value in cell["values"].items():
-        low, high = cell["value_intervals"][door]
-        row |= {
-            f"V({door})": value,
-            f"V({door})_low": low,
-            f"V({door})_high": high,
-            f"true({door})": cell["true_values"][door],
-        }
-    for name, value in cell["metrics"].items():
-        row |= {
-            name: value,
-            f"{name}_low": cell["intervals"][name][0],
-            f"{name}_high": cell["intervals"][name][1],
-        }
-        row[f"{name}_seeds"] = cell["metric_seeds"][name]
-    return row
+        entries: dict[str, Any] = {"cells": self.cells, "zones": self.zones}
+        if "checkpoints" in self.tables:
+            entries["checkpoints"] = self.tables["checkpoints"]
+        return entries | {"summary": self.summary, "settings": self.sweep.settings}
