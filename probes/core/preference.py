@@ -46,6 +46,27 @@ class Tally:
     diverged: Array
     collapsed: Array
 
+    @staticmethod
+    def of(
+        estimates: Array,
+        true_values: Array,
+        diverged: Array,
+        scale: Array | float = 0.0,
+    ) -> "Tally":
+        """Count `estimates` of cells × seed × door, which are NaN where a run failed.
+
+        `diverged` is cells × seed; a run that failed otherwise has collapsed.
+        """
+        failed = np.isnan(estimates).all(-1)
+        inverted, tied = preferences(estimates, true_values, scale)
+        return Tally(
+            seeds=estimates.shape[-2],
+            inverted=inverted.sum(-1),
+            tied=tied.sum(-1),
+            diverged=(failed & diverged).sum(-1),
+            collapsed=(failed & ~diverged).sum(-1),
+        )
+
     @property
     def failed(self) -> Array:
         """The runs that have no values."""

@@ -141,11 +141,12 @@ def metric_estimates(sweep: Sweep) -> dict[str, Estimates]:
     for name in ("rms_error", "mean_rms_error", "lost_return", *sweep.metrics):
         if name in sweep.yes_or_no:
             # As with the inverted fraction, a run that failed counts as a no.
-            failed = sweep["diverged"] | sweep["collapsed"]
+            failed = sweep.left_out
             counted = failed & ~failed.all(-1, keepdims=True)
-            estimates[name] = Estimates.of_fractions(np.where(counted, 0, sweep[name]))
+            answers = np.where(counted, 0, sweep.sound(name))
+            estimates[name] = Estimates.of_fractions(answers)
         elif name in sweep.arrays:
-            estimates[name] = Estimates.of_means(sweep[name])
+            estimates[name] = Estimates.of_means(sweep.sound(name))
     return estimates
 
 
@@ -188,8 +189,9 @@ def _each_at(named: dict[str, Estimates], at: tuple[int, ...]) -> dict[str, Esti
 def _by_door(sweep: Sweep, name: str) -> dict[str, Estimates]:
     if name not in sweep.arrays:
         return {}
+    by_seed = sweep.sound(name)
     return {
-        door: Estimates.of_means(sweep[name][..., k])
+        door: Estimates.of_means(by_seed[..., k])
         for k, door in enumerate(sweep.doors)
     }
 

@@ -86,11 +86,7 @@ class Zone(Report):
         self.sweep = sweep
         self.axes = sweep.axes
         self.ranked = len(sweep.doors) > 1
-        self.numeric = [
-            name
-            for name, values in self.axes.items()
-            if not any(isinstance(value, str) for value in values)
-        ]
+        self.numeric = sweep.numeric_axes
         varied = [
             name for name in (*self.numeric, *self.axes) if len(self.axes[name]) > 1
         ]

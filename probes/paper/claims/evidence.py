@@ -1,186 +1,145 @@
-"""The sweeps that a verdict rests on, each run once, and the standing of their cells."""
+"""What the claims are judged on: plain numbers, which a test can plant."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.digests import digest
 from tmpb_probe.errors import Undefined
-from tmpb_probe.probes.core import statistics
-from tmpb_probe.probes.core.preference import VOID_FRACTION, preferences
-from tmpb_probe.probes.core.table import Table
-from tmpb_probe.probes.paper.horizon import (
-    LAMBDAS,
-    Horizon,
-    stretches,
-    tabular_settings,
-    with_doors,
-)
-from tmpb_probe.probes.share import share
-from tmpb_probe.probes.shocks import shocks
-from tmpb_probe.progress import Progress
-from tmpb_probe.settings import DECLARED, Settings
-from tmpb_probe.sweeps.store import Sweep
-from tmpb_probe.tasks.doors import RewardTable, rivals
+from tmpb_probe.probes.core.preference import VOID_MEANING, Tally, preferences
+from tmpb_probe.probes.paper.step_weights import StepWeights
+from tmpb_probe.probes.paper.stretches import lambdas_text
+from tmpb_probe.tasks.facts import Contrast
 
-CONTROLS = (
-    *(
-        "baseline",
-        "rmsprop",
-        "rmsprop-global",
-        "td-lambda",
-        "small-steps",
-        "longer",
-        "clip-0.1",
-        "clip-0.03",
-    ),
-    *(
-        "flat",
-        "spread",
-        "no-end",
-        *(f"peak-at-{step}" for step in (1, 2, 3, 4, 5, 6, 8)),
-    ),
-    *("separate-networks", "linear", "tabular", "one-hot"),
-)
-_CHECKPOINTS = 20
+Standing = Literal["in", "out", "unsure", "void"]
+
+# The two sources of evidence that are no controls.
+PROBED = "update sizes"
+WEIGHTING = "weighting"
 
 
-class Cells:
-    """One control over the λ grid. A cell is in, out, unsure or void."""
+@dataclass(frozen=True)
+class Course:
+    """How the runs stood during training."""
 
-    def __init__(self, sweep: Sweep) -> None:
-        self.sweep, self.lambdas = sweep, np.array(sweep.axes["lambda"])
-        self.inverted, tied = preferences(sweep["value"], sweep["true_value"][:, None])
-        self.fraction, self.seeds = self.inverted.mean(1), self.inverted.shape[1]
-        self.low, self.high = statistics.wilson(self.inverted.sum(1), self.seeds)
-        void = (tied | sweep["diverged"]).mean(1) > VOID_FRACTION
-        self.standing = np.select(
-            [void, self.low > 0.5, self.high < 0.5], ["void", "in", "out"], "unsure"
-        )
+    episodes: Array  # checkpoint
+    tally: Tally  # λ × checkpoint
 
-    def are(self, standing: str) -> Array:
+
+@dataclass(frozen=True)
+class Trial:
+    """The runs of one control, over λ. Every control has the same seeds."""
+
+    lambdas: Array
+    values: Array  # λ × seed × door; NaN where the run diverged or collapsed
+    true_values: Array  # door
+    diverged: Array  # λ × seed
+    error_fall: Array  # λ × seed: the RMS error before training less that after
+    course: Course | None = None
+
+    @cached_property
+    def inverted(self) -> Array:
+        """λ × seed: whether the run prefers a worse door."""
+        return preferences(self.values, self.true_values)[0]
+
+    @cached_property
+    def tally(self) -> Tally:
+        """How the runs of each λ ended."""
+        return Tally.of(self.values, self.true_values, self.diverged)
+
+    @property
+    def zone(self) -> Array:
+        """Whether most seeds are inverted, at each λ."""
+        return self.tally.in_zone
+
+    @cached_property
+    def standing(self) -> Array:
+        """Whether each λ is in the zone or out of it beyond doubt, or why neither."""
+        low, high = self.tally.interval
+        cases = [low > 0.5, self.tally.void, high < 0.5]
+        return np.select(cases, ["in", "void", "out"], "unsure")
+
+    def stands(self, standing: Standing) -> Array:
+        """Whether each λ has that standing."""
         return np.asarray(self.standing == standing)
 
-    def table(self) -> Table:
-        columns = {
-            "inverted_fraction": self.fraction,
-            "low": self.low,
-            "high": self.high,
-        }
-        columns |= {
-            "diverged": self.sweep["diverged"].sum(1),
-            "standing": self.standing,
-        }
-        return Table({"lambda": self.lambdas}, columns)
+    def at(self, chosen: Array) -> str:
+        """The chosen λ, as text."""
+        return lambdas_text(self.lambdas, chosen)
 
-    def text(self, chosen: Array) -> str:
-        return (
-            "λ = " + stretches(self.lambdas[chosen], self.lambdas[1])
-            if chosen.any()
-            else "no λ"
-        )
+    def outcome(self) -> str:
+        """A clause that says where the zone is, and where that is not known."""
+        void = self.stands("void") & ~self.zone
+        if void.all():
+            return f"at every λ {VOID_MEANING}"
+        clause = f"most seeds are inverted at {self.at(self.zone)}"
+        if void.any():
+            clause += f" (at {self.at(void)} {VOID_MEANING})"
+        return clause
 
 
+@dataclass(frozen=True)
 class Evidence:
-    """`evidence["rmsprop"]` gives that control's cells, or raises `Undefined` if the task does not allow it."""
+    """`evidence["rmsprop"]` is that control's trial, or raises `Undefined`."""
 
-    def __init__(
-        self, given: Mapping[str, Any], seeds: Any, seed: Any, pool: Executor
-    ) -> None:
-        from tmpb_probe.sweeps.grid import Grid
-        from tmpb_probe.sweeps.run import gather
-        from tmpb_probe.sweeps.shards import plan
+    trials: Mapping[str, Trial]
+    doors: tuple[str, ...]
+    contrast: Contrast
+    # The peak door's largest return over its first k steps, for any k from 0: what a
+    # learner may believe for no other reason than that it has yet to learn the rest.
+    best_prefix: float
+    lam: float  # where the update sizes were measured
+    sizes: Mapping[str, Array] = field(default_factory=dict)  # metric → seed
+    weights: StepWeights | None = None  # at the zone's centre
+    not_applicable: Mapping[str, str] = field(default_factory=dict)  # the reasons
 
-        self.settings = base = with_doors(Settings.of(given))
-        task = base.task
-        assert isinstance(task, RewardTable)
-        found = rivals(
-            task.state_door,
-            task.reward,
-            task.true_values(base.gamma)[task.watched_states()],
-        )
-        self.peak_door, self.other_door = found if task.named_peak is None else (1, 0)
-        given = {name: getattr(base, name) for name in given if name in DECLARED} | {
-            "task": task
-        }
-        grids, self.not_applicable = {}, {}
-        for name in CONTROLS:
-            checkpoints = min(_CHECKPOINTS, base.episodes) * (
-                name in ("baseline", "td-lambda")
-            )
-            try:
-                grids[name] = Grid(
-                    given | {"lam": LAMBDAS},
-                    seeds,
-                    seed,
-                    control=name,
-                    checkpoints=checkpoints,
-                )
-            except Undefined as reason:
-                self.not_applicable[name] = str(reason)
-        grids["horizon"] = Grid(tabular_settings(base), seeds, seed)
-        grids["probed"] = Grid(given, seeds, seed, [shocks, share])
+    def __getitem__(self, control: str) -> Trial:
+        self.require(control)
+        return self.trials[control]
 
-        keys = {name: _key(grid.cells) for name, grid in grids.items()}
-        distinct = {
-            key: grids[name] for name, key in reversed(keys.items())
-        }  # the first with each key
-        plans = {key: plan(grid) for key, grid in distinct.items()}
-        with Progress(
-            "Running the controls",
-            sum(s.seconds for shards in plans.values() for s in shards),
-        ) as progress:
-            done = {
-                key: gather(grid, plans[key], pool, progress)
-                for key, grid in distinct.items()
-            }
-        self.controls = {
-            name: Cells(done[keys[name]]) for name in CONTROLS if name in keys
-        }
-        self.probed, self.horizon = (
-            done[keys["probed"]],
-            Horizon(base, done[keys["horizon"]]),
-        )
-        self.baseline = self.controls["baseline"]
-        self.zone = self.baseline.are("in")
+    def require(self, source: str) -> None:
+        """Raise `Undefined` if the task or the settings did not allow that source."""
+        if source in self.not_applicable:
+            raise Undefined(f"not applicable: {self.not_applicable[source]}")
 
-    def __getitem__(self, name: str) -> Cells:
-        if name in self.not_applicable:
-            raise Undefined(f"not applicable: {self.not_applicable[name]}")
-        return self.controls[name]
+    @property
+    def baseline(self) -> Trial:
+        """The runs with the user's own settings."""
+        return self.trials["baseline"]
 
-    def metric(self, name: str) -> Array:
-        """A metric of `shocks` or `share` for each seed, at the λ of the settings."""
-        task: Any = self.settings.task
-        if task.named_peak is not None and task.largest_states().tolist() != [
-            task.named_peak
-        ]:
-            raise Undefined(
-                "not applicable: the reward at --peak-step is not the single largest"
-            )
-        if name not in self.probed.arrays or np.isnan(self.probed[name]).all():
-            cause = (
-                "every run diverged"
-                if self.probed["diverged"].all()
-                else "the task lacks the class of steps it needs"
-            )
-            raise Undefined(f"not applicable: {cause}")
-        return self.probed[name]
+    @property
+    def peak_door(self) -> str:
+        """The name of the door that pays the peak."""
+        return self.doors[self.contrast.peak]
+
+    def peak_values(self, control: str = "baseline") -> Array:
+        """λ × seed: the estimates of the peak door."""
+        return self[control].values[..., self.contrast.peak]
+
+    @property
+    def peak_truth(self) -> float:
+        """The peak door's true value."""
+        return float(self.baseline.true_values[self.contrast.peak])
+
+    def size_metric(self, name: str) -> Array:
+        """A metric of `shocks` or `share`, for each seed."""
+        self.require(PROBED)
+        if name not in self.sizes or np.isnan(self.sizes[name]).all():
+            raise Undefined("not applicable: no run has the class of steps it needs")
+        return self.sizes[name]
+
+    def step_weights(self) -> StepWeights:
+        """How much each of the peak door's rewards counts, at the zone's centre."""
+        self.require(WEIGHTING)
+        if self.weights is None:
+            raise Undefined("the baseline has no zone to measure the weights in")
+        return self.weights
 
 
-def _key(cells: list[Settings]) -> str:
-    """Equal for controls that come to the same runs, such as `peak-at-3` and the baseline."""
-    ignored = {
-        "task",
-        "peak_step",
-        "peak_reward",
-        "end_reward",
-        *["encoding"] * (cells[0].model == "tabular"),
-    }
-    settings = {
-        name: value for name, value in cells[0].as_dict().items() if name not in ignored
-    }
-    return digest([settings, cells[0].task.contents(), len(cells)])
+def centre(lambdas: Array, zone: Array) -> Array:
+    """The mean λ of a zone, along the last axis; NaN if it is empty."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(zone @ lambdas / zone.sum(-1))

@@ -1,80 +1,161 @@
-"""What each verdict does and does not say. Every figure here is measured from the evidence at hand."""
+"""What a verdict does and does not say. Every number comes from the evidence."""
 
 import numpy as np
 
 from tmpb_probe.probes.core import statistics
-from tmpb_probe.probes.core.preference import preferences
-from tmpb_probe.probes.paper.claims.evidence import Cells, Evidence
-from tmpb_probe.probes.paper.claims.rules import peak_errors
+from tmpb_probe.probes.paper.claims.evidence import Evidence
+from tmpb_probe.probes.paper.claims.zone_rules import accurate
+
+# How a sentence names each control.
+WORDS = {
+    "baseline": "with the given settings",
+    "sgd": "under SGD",
+    "rmsprop": "under RMSprop",
+    "rmsprop-global": "with one gradient scale for all weights",
+    "rmsprop-shrinks": "when RMSprop only shrinks SGD's steps",
+    "rmsprop-enlarges": "when RMSprop only enlarges SGD's steps",
+    "td-lambda": "under TD(λ) with real traces",
+    "small-steps": "with steps ten times smaller",
+    "clip-0.1": "with updates clipped at 0.1",
+    "clip-0.03": "with updates clipped at 0.03",
+    "peak-times-0": "without the peak's update",
+    "peak-times-0.25": "with the peak's update at a quarter",
+    "peak-times-4": "with the peak's update times 4",
+    "matched-times-0.25": "with the other door's update at that step at a quarter",
+    "late-targets": "with true targets from the peak's step on",
+    "later-targets": "with true targets from one step later",
+    "flat": "with the peak door's value paid evenly",
+    "spread": "with the peak spread over the steps up to it",
+    "no-end": "without the end reward",
+    "separate-networks": "with a network for each door",
+    "linear": "with a linear model",
+    "tabular": "with a table",
+}
 
 
 def zones(evidence: Evidence, *controls: str) -> str:
-    sentences = []
-    for name in filter(evidence.controls.__contains__, controls):
-        cells = evidence[name]
-        void = (
-            f", and void at {cells.text(cells.are('void'))}"
-            if cells.are("void").any()
-            else ""
-        )
-        sentences.append(
-            f"Under {name}, cells are in at {cells.text(cells.are('in'))}{void}."
-        )
+    """Where the zone is under each of those controls that applies."""
+    sentences = [
+        f"{capitalized(WORDS[name])}, {evidence[name].outcome()}."
+        for name in controls
+        if name in evidence.trials
+    ]
     return " ".join(sentences)
 
 
-def largest(evidence: Evidence, control: str) -> str:
-    cells = evidence[control]
-    if not cells.fraction[at := cells.fraction.argmax()]:
-        return f"Under {control} no seed is inverted at any λ."
-    return f"Over all λ, {control} inverts at most {cells.fraction[at]:.0%} of the seeds, at λ = {cells.lambdas[at]:g}."
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves names such as SGD alone."""
+    return text[:1].upper() + text[1:]
 
 
-def snapshot(cells: Cells) -> str:
-    """Where the end of the run hides an earlier inversion."""
-    fractions = preferences(
-        cells.sweep["checkpoint_value"], cells.sweep["true_value"][:, None, None]
-    )[0].mean(1)
-    episodes = cells.sweep["checkpoint_episode"][0]
-    passed = (
-        statistics.wilson(np.rint(fractions * cells.seeds), cells.seeds)[0] > 0.5
-    ) & cells.are("out")[:, None]
+def largest_fraction(evidence: Evidence, control: str) -> str:
+    """The most seeds that a control inverts, at any λ where that is known."""
+    trial = evidence[control]
+    void = trial.stands("void")
+    if void.all():
+        return ""
+    fractions = np.where(void, -1, trial.tally.fraction)
+    at = fractions.argmax()
+    where = "Over all λ"
+    if void.any():
+        where = f"Apart from {trial.at(void)}, where too many runs failed or tied"
+    if not fractions[at]:
+        return f"{where}, no seed is inverted."
+    return (
+        f"{where}, the most is {fractions[at]:.0%} of the seeds, "
+        f"at λ = {trial.lambdas[at]:g}."
+    )
+
+
+def snapshot(evidence: Evidence, control: str) -> str:
+    """Where the end of training hides an earlier inversion."""
+    trial = evidence[control]
+    if trial.course is None:
+        return ""
+    episodes = trial.course.episodes
+    tally = trial.course.tally
+    passed = tally.in_zone & trial.stands("out")[:, None]
     sentence = f"This is a snapshot after {episodes[-1]:,} episodes"
     if not passed.any():
-        return f"{sentence}; no cell that is out now was in at an earlier checkpoint."
-    row, column = np.unravel_index(
-        np.where(passed, fractions, 0).argmax(), passed.shape
-    )
+        return f"{sentence}; a zone may come later."
+    fractions = np.where(passed, tally.fraction, 0)
+    row, column = np.unravel_index(fractions.argmax(), fractions.shape)
     return (
-        f"{sentence}: {cells.text(np.asarray(passed.any(1)))} is out now but was in earlier "
-        f"({fractions[row, column]:.0%} at λ = {cells.lambdas[row]:g} after {episodes[column]:,} episodes)."
+        f"{sentence}. Earlier, most seeds were inverted at {trial.at(passed.any(1))} "
+        f"({fractions[row, column]:.0%} at λ = {trial.lambdas[row]:g} after "
+        f"{episodes[column]:,} episodes)."
     )
 
 
 def largest_estimate(evidence: Evidence) -> str:
-    if not evidence.zone.any():
-        return ""
-    cells = evidence.baseline
-    errors = statistics.mean(peak_errors(evidence, cells))
-    at = np.where(evidence.zone, errors, -np.inf).argmax()
-    truth = cells.sweep["true_value"][at, evidence.peak_door]
-    return f"The estimate is highest at λ = {cells.lambdas[at]:g}: {truth + errors[at]:.3g}, for a true {truth:.3g}."
+    """The peak door's highest mean estimate in the zone."""
+    baseline = evidence.baseline
+    estimates = statistics.mean(evidence.peak_values())
+    at = np.where(baseline.zone, estimates, -np.inf).argmax()
+    return (
+        f"The estimate is highest at λ = {baseline.lambdas[at]:g}: {estimates[at]:.3g}."
+    )
 
 
 def matched_size(evidence: Evidence) -> str:
-    ratio = statistics.mean(evidence.metric("shocks_peak_over_matched"))
-    return f"Over the run, a peak update is {ratio:.2f} times a steady one at the same step."
+    """The peak's update beside the fair comparison."""
+    ratio = statistics.mean(evidence.size_metric("shocks_peak_over_matched"))
+    return (
+        f"Over the run, a peak update is {ratio:.2f} times a steady one at the same "
+        "step."
+    )
 
 
 def matched_exceeding(evidence: Evidence) -> str:
-    fraction = statistics.mean(evidence.metric("shocks_matched_exceeds_peak_episode"))
-    return f"Conversely, {fraction:.1%} of the steady updates at the same step exceed a whole peak episode."
-
-
-def end_weight(evidence: Evidence) -> str:
-    steps = len(evidence.settings.task.contents()[evidence.peak_door][1])
+    """`single-update` with the roles of the doors swapped."""
+    by_seed = evidence.size_metric("shocks_matched_exceeds_peak_episode")
     return (
-        f"The paper's loss gives the last step the weight λ^{steps - 1}."
-        if evidence.settings.rule == "paper"
-        else ""
+        f"Conversely, {statistics.mean(by_seed):.1%} of the steady updates at the "
+        "same step exceed a whole peak episode."
+    )
+
+
+def shock_sizes(evidence: Evidence) -> str:
+    """The zone under other factors. Under 0 the peak's reward is not learned at all."""
+    text = zones(evidence, "matched-times-0.25", "peak-times-4", "peak-times-0")
+    if "peak-times-0" not in evidence.trials:
+        return text
+    estimates = evidence.peak_values("peak-times-0")[evidence.baseline.zone]
+    if np.isnan(estimates).all():
+        return text
+    return (
+        f"{text} That is no test, as the reward is then never learned: the door is "
+        f"valued at {np.nanmean(estimates):.3g} over the baseline's zone."
+    )
+
+
+def late_targets(evidence: Evidence) -> str:
+    """What true targets do to the peak door's value, and a step later to the zone."""
+    estimates = evidence.peak_values("late-targets")[evidence.baseline.zone]
+    later = zones(evidence, "later-targets")
+    if np.isnan(estimates).all():
+        return later
+    return (
+        f"Over the baseline's zone the peak door is then valued at "
+        f"{np.nanmean(estimates):.3g}, for a true {evidence.peak_truth:.3g}. {later}"
+    )
+
+
+def rmsprop_accuracy(evidence: Evidence) -> str:
+    """Where RMSprop passes the test that SGD is put to."""
+    trial = evidence["rmsprop"]
+    return (
+        f"RMSprop's mean estimates pass that test at {trial.at(accurate(trial))}. "
+        "Single seeds may be further off."
+    )
+
+
+def early_weights(evidence: Evidence) -> str:
+    """The weights of the first three rewards, beside the rational ones."""
+    weights = evidence.step_weights()
+    learned = ", ".join(f"{step.value:.2f}" for step in weights.steps[:3])
+    rational = ", ".join(f"{weight:.2f}" for weight in weights.rational[:3])
+    return (
+        f"At the zone's centre the first rewards weigh {learned}, where {rational} "
+        "is rational. This says nothing about people."
     )
