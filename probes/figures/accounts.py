@@ -1,139 +1,126 @@
-"""The task, the map of the controls, and the horizon account."""
+"""The figures of the verdict's controls, the horizon account and the weighting."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
-from tmpb_probe.probes.core.preference import preferences
-from tmpb_probe.probes.core.table import MOST_DOORS
-from tmpb_probe.probes.figures.phases import shade
-from tmpb_probe.probes.figures.style import (
-    canvas,
-    colours_of,
-    doors_left_out,
-    edges,
-    finish,
-    set_heading,
-)
+from tmpb_probe.probes.core.preference import VOID_MEANING
+from tmpb_probe.probes.core.table import shown_doors
+from tmpb_probe.probes.figures import marks
+from tmpb_probe.probes.figures.layout import Layout, Panel, Row
+from tmpb_probe.probes.figures.scales import whole_numbers
+from tmpb_probe.probes.figures.style import COLOURS, GREY, colours_of, doors_left_out
+from tmpb_probe.probes.paper.claims.verdict import Verdict
 from tmpb_probe.probes.paper.horizon import Horizon
-from tmpb_probe.tasks.doors import RewardTable
-
-if TYPE_CHECKING:
-    from tmpb_probe.probes.paper.claims.verdict import Verdict
+from tmpb_probe.probes.paper.weighting import Weighting
 
 _RUNS_DRAWN = 30
 
 
-def task(table: RewardTable, gamma: float) -> Figure:
-    figure = canvas(1, len(table.doors), (3.6, 2.2))
-    axes = figure.subplots(1, len(table.doors), sharey=True)
-    worth = table.true_values(gamma)[table.watched_states()]
-    for ax, (door, rewards), colour, value in zip(
-        axes, table.table.items(), colours_of(table.doors), worth, strict=True
-    ):
-        ax.bar(range(1, len(rewards) + 1), rewards, color=colour)
-        finish(ax, f"{door}: true value {value:.2f} at γ = {gamma:g}", "step", "reward")
-    return figure
+def controls(verdict: Verdict) -> Layout:
+    """A map of the inverted fraction, by control and λ."""
+    height = 1.5 + 0.19 * len(verdict.evidence.trials)
+    panel = Panel("controls", partial(_control_map, verdict))
+    return Layout([Row(verdict.label(), [panel])], panel_inches=(7.8, height))
 
 
-def controls(verdict: "Verdict") -> Figure:
-    found, lambdas = verdict.evidence.controls, verdict.evidence.baseline.lambdas
-    figure = canvas(1, 1, (7.6, 1.3 + 0.2 * len(found)))
-    ax = figure.add_subplot()
-    fractions = np.array([cells.fraction for cells in found.values()])
+def _control_map(verdict: Verdict, ax: Axes) -> None:
+    trials = verdict.evidence.trials
+    lambdas = verdict.evidence.baseline.lambdas
+    across = marks.edges(lambdas)
+    down = np.arange(len(trials) + 1) - 0.5
+    fractions = np.array([trial.tally.fraction for trial in trials.values()])
     mesh = ax.pcolormesh(
-        edges(lambdas),
-        np.arange(len(found) + 1) - 0.5,
-        fractions,
-        cmap="Greens",
-        vmin=0,
-        vmax=1,
-        rasterized=True,
+        across, down, fractions, cmap="Greens", vmin=0, vmax=1, rasterized=True
     )
-    figure.colorbar(mesh, ax=ax, label="inverted fraction")
-    ax.hlines(
-        np.arange(1, len(found)) - 0.5,
-        edges(lambdas)[0],
-        edges(lambdas)[-1],
-        colors="white",
-        linewidth=1.5,
-    )
-    for standing, marker, colour in (
-        ("in", ".", "white"),
-        ("unsure", "_", "black"),
-        ("void", "x", "black"),
-    ):
-        rows, columns = np.nonzero([cells.are(standing) for cells in found.values()])
-        if len(rows):
-            outline: Any = (
-                {"edgecolors": "black", "linewidths": 0.3}
-                if standing == "in"
-                else {"linewidths": 0.8}
-            )
-            ax.scatter(
-                lambdas[columns],
-                rows,
-                s=18,
-                c=colour,
-                marker=marker,
-                label=standing,
-                **outline,
-            )
-    ax.set_yticks(range(len(found)), list(found))
+    ax.figure.colorbar(mesh, ax=ax, label="inverted fraction", aspect=40)
+    ax.hlines(down[1:-1], across[0], across[-1], colors="white", linewidth=1.5)
+
+    rows, columns = np.nonzero([trial.zone for trial in trials.values()])
+    if len(rows):
+        dots: dict[str, Any] = {"c": "white", "edgecolors": "black", "linewidths": 0.3}
+        ax.scatter(lambdas[columns], rows, 7, label="most seeds inverted", **dots)
+    rows, columns = np.nonzero([trial.stands("void") for trial in trials.values()])
+    if len(rows):
+        crosses: dict[str, Any] = {"c": "black", "marker": "x", "linewidths": 0.7}
+        ax.scatter(lambdas[columns], rows, 12, label=VOID_MEANING, **crosses)
+    ax.set_yticks(range(len(trials)), list(trials))
     ax.invert_yaxis()
-    finish(
-        ax,
-        "",
-        "λ",
-        "control",
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=3,
-        borderaxespad=0,
-    )
-    set_heading(figure, verdict.label())
-    return figure
+    ax.set(xlabel="λ", ylabel="control")
 
 
-def horizon(result: Horizon) -> Figure:
-    figure = canvas(1, 2, (4.3, 3.1))
-    left, right = figure.subplots(1, 2)
-    steps, doors = 1.0 + np.arange(len(result.prefixes)), result.doors[:MOST_DOORS]
-    for k, (door, colour) in enumerate(zip(doors, colours_of(doors), strict=True)):
-        left.plot(
-            steps,
-            result.prefixes[:, k],
-            color=colour,
-            marker="o" if len(steps) <= 30 else "",
-            markersize=3,
-            label=door,
-        )
-        runs = result.sweep["value"][:, :_RUNS_DRAWN, k]
-        right.plot(
-            np.repeat(result.lambdas, runs.shape[1]),
-            runs.ravel(),
-            ".",
-            color=colour,
-            markersize=2,
-            alpha=0.25,
-        )
-        exact = np.where(np.isnan(runs).all(1), np.nan, result.exact[:, k])
-        right.plot(result.lambdas, exact, color=colour, label=f"{door}, exact")
-    right.plot([], [], ".", color="#555555", markersize=3, label="simulated runs")
-    shade(left, steps, np.isin(steps, result.misleading), "a worse door leads")
-    shade(
-        right,
-        result.lambdas,
-        preferences(result.exact, result.true_values)[0],
-        "inverted",
+def horizon(result: Horizon) -> Layout:
+    """The returns of the first k steps, and a table's exact curve among its runs."""
+    contrast = result.settings.task.facts(result.settings.gamma).contrast
+    assert contrast is not None
+    doors = shown_doors(result.true_values, [contrast.peak, contrast.other])
+    panels = [
+        Panel("prefixes", partial(_prefixes, result, doors)),
+        Panel("curve", partial(_table_curve, result, doors)),
+    ]
+    return Layout([Row(result.label() + doors_left_out(len(result.doors)), panels)])
+
+
+def _prefixes(result: Horizon, doors: list[int], ax: Axes) -> None:
+    names = [result.doors[door] for door in doors]
+    dots = marks.dots_if_few(result.steps)
+    for door, name, colour in zip(doors, names, colours_of(names), strict=True):
+        ax.plot(result.steps, result.prefixes[:, door], c=colour, label=name, **dots)
+    steps = result.steps.astype(float)
+    marks.shade(ax, steps, result.favours_worse, "a worse door leads")
+    whole_numbers(ax)
+    ax.set(
+        title="Return of the first k steps",
+        xlabel="steps k",
+        ylabel="discounted return",
     )
-    finish(left, "Return of the first k steps", "steps k", "discounted return")
-    finish(
-        right,
-        f"A table after {result.settings.episodes:,} episodes",
-        "λ",
-        "estimated start value",
+
+
+def _table_curve(result: Horizon, doors: list[int], ax: Axes) -> None:
+    names = [result.doors[door] for door in doors]
+    for door, name, colour in zip(doors, names, colours_of(names), strict=True):
+        runs = result.sweep["value"][:, :_RUNS_DRAWN, door]
+        lambdas = np.repeat(result.lambdas, runs.shape[1])
+        ax.plot(lambdas, runs.ravel(), ".", c=colour, markersize=2, alpha=0.25)
+        ax.plot(result.lambdas, result.exact[:, door], c=colour, label=f"{name}, exact")
+    ax.plot([], [], ".", c=GREY, markersize=3, label="simulated runs")
+    marks.shade(ax, result.lambdas, result.inverted, "inverted")
+    ax.set(
+        title=f"A table after {result.settings.episodes:,} episodes",
+        xlabel="λ",
+        ylabel="estimated start value",
     )
-    set_heading(figure, result.label() + doors_left_out(len(result.doors)))
-    return figure
+
+
+def weighting(result: Weighting) -> Layout:
+    """The learned weight of each step beside γᵗ."""
+    panel = Panel("weights", partial(draw_weights, result))
+    return Layout([Row(result.label(), [panel])], panel_inches=(5.2, 3.4))
+
+
+def draw_weights(result: Weighting, ax: Axes) -> None:
+    """The title gives the extra weight of the largest reward."""
+    table = result.tables["steps"]
+    steps = table["step"]
+    dots = marks.dots_if_few(steps)
+    marks.zero_line(ax)
+    marks.line(ax, steps, table, "weight", COLOURS["peak"], "learned [95%]", **dots)
+    marks.line(ax, steps, table, "rational", GREY, "rational, γ^(step − 1)", ls="--")
+    whole_numbers(ax)
+    ax.set(xlabel=f"step of {result.door}", ylabel="weight of its reward")
+    peak = result.fit.peak
+    if peak:
+        ax.set_title(
+            f"λ = {result.settings['lambda']:g}: the largest reward gets an extra "
+            f"{peak.value:z.2f} ± {peak.high - peak.value:.2f}"
+        )
+
+
+LAYOUTS: dict[type, Callable[[Any], Layout]] = {
+    Verdict: controls,
+    Horizon: horizon,
+    Weighting: weighting,
+}

@@ -1,52 +1,56 @@
-"""The horizon account: λᵗ starves late steps, so a run of finite length learns only the first few rewards."""
+"""The horizon account: λᵗ starves late steps, so only the first rewards are learned."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
+from tmpb_probe.keywords import SettingKeywords, shows_settings
 from tmpb_probe.probes.core import statistics
 from tmpb_probe.probes.core.preference import best_doors, preferences
-from tmpb_probe.probes.core.report import Report
+from tmpb_probe.probes.core.report import Part, Report
 from tmpb_probe.probes.core.table import Table, settings_text
+from tmpb_probe.probes.paper.door_tasks import LAMBDAS, table_of, task_keywords
+from tmpb_probe.probes.paper.stretches import lambdas_text, stretches_text
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.store import Sweep
 from tmpb_probe.tasks.doors import RewardTable
 
-LAMBDAS = "0:1:0.02"
+_MOST_STEPS_SHOWN = 30
 
 
-def horizon(*, seeds: int = 200, **settings: Any) -> "Horizon":
-    """Prefix returns, and a table's exact curve beside simulated runs, for the given task, γ, α and episodes."""
+@shows_settings
+def horizon(*, seeds: int = 200, **settings: Unpack[SettingKeywords]) -> "Horizon":
+    """The returns of the first k steps, and a table's exact curve beside its runs.
+
+    Of the settings, only the task, γ, α and the number of episodes count.
+    """
     from tmpb_probe.sweeps.run import sweep
 
-    base = with_doors(Settings.of(settings))
-    return Horizon(base, sweep(**tabular_settings(base), seeds=seeds))
+    base = Settings.of(settings)
+    table_of(base, fewest_doors=2)
+    return Horizon(base, sweep(**tabular_keywords(base), seeds=seeds))
 
 
-def with_doors(settings: Settings) -> Settings:
-    if len(settings.task.doors) < 2:
-        raise BadInput(
-            f"this compares doors, and needs two or more; {settings.task.name} has {len(settings.task.doors)}"
-        )
-    return settings
+def tabular_keywords(base: Settings) -> dict[str, Any]:
+    """The curve is exact for a table under the paper's rule and plain SGD."""
+    kept = {"gamma": base.gamma, "lr": base.lr, "episodes": base.episodes}
+    return task_keywords(base) | kept | {"model": "tabular", "lam": LAMBDAS}
 
 
-def tabular_settings(base: Settings) -> dict[str, Any]:
-    """The curve is exact for a table under the paper's rule and plain SGD, whatever else `base` says."""
-    rewards = {
-        name: getattr(base, name)
-        for name in ("peak_step", "peak_reward", "end_reward")
-        if base.applies(name)
-    }
-    kept = {name: getattr(base, name) for name in ("task", "gamma", "lr", "episodes")}
-    return kept | rewards | {"model": "tabular", "lam": LAMBDAS}
+def prefix_returns(task: RewardTable, gamma: float) -> Array:
+    """Steps × door: the expected discounted return of the first k steps, from k = 1."""
+    rewards = np.zeros((max(task.lengths), len(task.doors)))
+    rewards[task.state_t, task.state_door] = task.reward * gamma**task.state_t
+    return rewards.cumsum(0)
 
 
 def expected_table(task: RewardTable, settings: Settings, lambdas: Array) -> Array:
-    """λ × state, by V ← V + α p diag(2λᵗ)(r + γV′ − V): the update is linear in V, so its mean is exact."""
+    """λ × state, by V ← V + α p diag(2λᵗ)(r + γV′ − V), with p a door's chance.
+
+    The update is linear in V and r, so this is the exact mean over seeds.
+    """
     rate = settings.lr / len(task.doors) * 2 * lambdas[:, None] ** task.state_t
     onward = settings.gamma * (task.state_t[1:] > 0)
     values: Array = np.zeros_like(rate)
@@ -59,49 +63,49 @@ def expected_table(task: RewardTable, settings: Settings, lambdas: Array) -> Arr
 
 
 class Horizon(Report):
+    """`prefixes` is steps × door, and `exact` is λ × door."""
+
     name = "horizon"
 
     def __init__(self, settings: Settings, tabular: Sweep) -> None:
-        task, lambdas = settings.task, np.array(tabular.axes["lambda"])
-        assert isinstance(task, RewardTable)
-        self.settings, self.doors, self.sweep = (
-            replace(settings, model="tabular"),
-            list(task.doors),
-            tabular,
-        )
-        rewards = np.zeros((task.state_t.max() + 1, len(task.doors)))
-        rewards[task.state_t, task.state_door] = (
-            task.reward * settings.gamma**task.state_t
-        )
-        self.prefixes = rewards.cumsum(0)  # steps × door
-        self.true_values = self.prefixes[-1]
-        misleading = preferences(self.prefixes, self.true_values)[0]
-        self.misleading: list[int] = (np.flatnonzero(misleading) + 1).tolist()
-        self.lambdas, self.exact = (
-            lambdas,
-            expected_table(task, settings, lambdas)[:, task.watched_states()],
-        )
+        task = table_of(settings, fewest_doors=2)
+        starts = task.watched_states()
+        self.settings = replace(settings, model="tabular")
+        self.doors = list(task.doors)
+        self.sweep = tabular
+        self.true_values = task.true_values(settings.gamma)[starts]
+
+        self.prefixes = prefix_returns(task, settings.gamma)
+        self.steps = 1 + np.arange(len(self.prefixes))
+        # A worse door leads only if no best door has a prefix that is as good.
+        leaders = best_doors(self.prefixes, np.abs(self.prefixes).max())
+        self.favours_worse = ~(leaders & best_doors(self.true_values)).any(1)
+        self.misleading: list[int] = self.steps[self.favours_worse].tolist()
+
+        self.lambdas = np.array(tabular.axes["lambda"])
+        self.exact = expected_table(task, settings, self.lambdas)[:, starts]
+        self.exact[tabular["diverged"].all(1)] = np.nan
+        self.inverted = preferences(self.exact, self.true_values)[0]
+
         simulated = statistics.mean(tabular["value"].swapaxes(1, 2))
-        prefixes = {
-            f"return({door})": column
-            for door, column in zip(self.doors, self.prefixes.T, strict=True)
-        }
-        curves = {
-            f"{kind}({door})": values[:, k]
-            for kind, values in (("exact", self.exact), ("simulated", simulated))
-            for k, door in enumerate(self.doors)
-        }
+        returns = self._by_door("return", self.prefixes)
+        curves = self._by_door("exact", self.exact)
+        curves |= self._by_door("simulated", simulated)
         self.tables = {
             "prefixes": Table(
-                {"steps": 1 + np.arange(len(rewards))},
-                prefixes | {"favours_worse": misleading},
+                {"steps": self.steps}, returns | {"favours_worse": self.favours_worse}
             ),
             "curve": Table(
-                {"lambda": lambdas}, curves | {"diverged": tabular["diverged"].sum(1)}
+                {"lambda": self.lambdas},
+                curves | {"diverged": tabular["diverged"].sum(1)},
             ),
         }
 
+    def _by_door(self, kind: str, values: Array) -> dict[str, Array]:
+        return {f"{kind}({door})": values[:, k] for k, door in enumerate(self.doors)}
+
     def label(self) -> str:
+        """The settings of the table's runs."""
         named = {
             "task": self.settings.task.name,
             "model": "tabular",
@@ -115,19 +119,26 @@ class Horizon(Report):
 
     @property
     def summary(self) -> str:
-        best = self.doors[int(best_doors(self.true_values).argmax())]
-        first = f"A worse door leads {best} over the first k steps for k = {stretches(self.misleading, 1)} alone."
-        inverted = self.lambdas[preferences(self.exact, self.true_values)[0]].tolist()
-        second = (
-            f"at λ = {stretches(inverted, self.lambdas[1] - self.lambdas[0])}"
-            if inverted
-            else "at no λ"
-        )
-        first = first if self.misleading else "No prefix favours a worse door."
-        return f"{first} A table's expected values are inverted {second}."
+        """Which prefixes favour a worse door, and where a table does."""
+        sentences = ["No prefix favours a worse door."]
+        if self.misleading:
+            best = self.doors[best_doors(self.true_values).argmax()]
+            steps = stretches_text(self.steps, self.favours_worse)
+            sentences = [
+                f"A worse door leads {best} over the first k steps for k = {steps} "
+                "alone."
+            ]
+        where = lambdas_text(self.lambdas, self.inverted)
+        diverged = np.isnan(self.exact).all(1)
+        if not diverged.all():
+            sentences.append(f"A table's expected values are inverted at {where}.")
+        if diverged.any():
+            where = lambdas_text(self.lambdas, diverged)
+            sentences.append(f"A table diverges at {where}.")
+        return " ".join(sentences)
 
-    def shown(self) -> list[Table | str]:
-        return [self.tables["prefixes"].where(slice(30)), self.summary]
+    def shown(self) -> list[Part]:
+        return [self.summary, self.tables["prefixes"].where(slice(_MOST_STEPS_SHOWN))]
 
     def main_table(self) -> Table:
         return self.tables["prefixes"]
@@ -138,15 +149,3 @@ class Horizon(Report):
             "prefixes_favouring_worse": self.misleading,
             **self.tables,
         }
-
-
-def stretches(points: Any, step: float) -> str:
-    """Sorted points of a grid as text, with neighbours joined: "0.2–0.4, 0.8"."""
-    parts = np.split(
-        np.asarray(points), np.flatnonzero(np.diff(points) > 1.5 * step) + 1
-    )
-    return ", ".join(
-        f"{part[0]:g}" + (f"–{part[-1]:g}" if len(part) > 1 else "")
-        for part in parts
-        if len(part)
-    )

@@ -1,15 +1,59 @@
 """Apply a claim's rule, unless the evidence cannot bear on the claim."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core.preference import best_doors
-from tmpb_probe.probes.paper.claims.catalogue import About, Claim
+from tmpb_probe.probes.core.table import plain
+from tmpb_probe.probes.paper.claims.catalogue import CLAIMS, About, Claim
 from tmpb_probe.probes.paper.claims.evidence import Evidence
 from tmpb_probe.probes.paper.claims.findings import Finding
+from tmpb_probe.probes.paper.claims.wording import capitalized
 
 FEWEST_SEEDS = 20
 TOO_FEW_SEEDS = f"a verdict needs {FEWEST_SEEDS} seeds or more"
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A claim with what was found of it."""
+
+    id: str
+    claim: Claim
+    finding: Finding
+    scope: str
+
+    @property
+    def reason(self) -> str:
+        """The finding's reason, as a sentence."""
+        return f"{capitalized(self.finding.why)}."
+
+    def as_dict(self) -> dict[str, Any]:
+        """The claim as it is in the JSON."""
+        name, value, low, high = self.finding.effect or (None, None, None, None)
+        return {
+            "verdict": self.finding.verdict,
+            "claim": self.claim.statement,
+            "group": self.claim.group,
+            "test": self.claim.test,
+            "effect_name": name,
+            "effect": plain(value),
+            "interval": plain((low, high)),
+            "why": self.finding.why,
+            "rule": self.claim.rule,
+            "scope": self.scope,
+        }
+
+
+def rulings_on(evidence: Evidence) -> list[Ruling]:
+    """Every claim, judged."""
+    return [
+        Ruling(name, claim, judge(claim, evidence), scope_of(claim, evidence))
+        for name, claim in CLAIMS.items()
+    ]
 
 
 def judge(claim: Claim, evidence: Evidence) -> Finding:

@@ -16,7 +16,7 @@ from tmpb_probe.probes.paper.claims.judging import (
     preferred_door,
     require_subject,
 )
-from tmpb_probe.probes.paper.claims.scopes import WORDS, capitalized
+from tmpb_probe.probes.paper.claims.wording import WORDS, capitalized
 
 Findings = Mapping[str, Finding]
 

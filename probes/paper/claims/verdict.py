@@ -1,194 +1,153 @@
 """Run the controls, and decide each claim."""
 
 from concurrent.futures import Executor
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from tmpb_probe.errors import Undefined
-from tmpb_probe.probes.core.report import Report, write_whole
-from tmpb_probe.probes.core.table import (
-    Table,
-    notable,
-    plain,
-    settings_text,
-    with_interval,
+from tmpb_probe.keywords import SettingKeywords, shows_settings
+from tmpb_probe.probes.core.report import (
+    Heading,
+    Item,
+    Part,
+    Report,
+    refuse_hdf5,
+    write_whole,
 )
-from tmpb_probe.probes.paper.claims.catalogue import CLAIMS, Claim
-from tmpb_probe.probes.paper.claims.evidence import Evidence
-from tmpb_probe.probes.paper.claims.rules import Finding
+from tmpb_probe.probes.core.table import Table, notable, settings_text
+from tmpb_probe.probes.paper.claims.catalogue import GROUPS
+from tmpb_probe.probes.paper.claims.evidence import Trial
+from tmpb_probe.probes.paper.claims.gathering import Gathered, gather
+from tmpb_probe.probes.paper.claims.judging import rulings_on
+from tmpb_probe.probes.paper.claims.page import page
+from tmpb_probe.probes.paper.claims.story import opening
+from tmpb_probe.recording.publish import check_target
 from tmpb_probe.recording.reader import PathLike
-from tmpb_probe.settings import command_line
-
-FEWEST_SEEDS = 20
 
 
+@shows_settings
 def verdict(
     *,
     seeds: int = 200,
     seed: int = 0,
     out: PathLike | None = None,
+    resume: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     executor: Executor | None = None,
-    **settings: Any,
+    **settings: Unpack[SettingKeywords],
 ) -> "Verdict":
-    """Put the paper's claims on trial. `lam` is where shocks are measured, and `out` names an HTML page."""
-    from tmpb_probe.sweeps.run import workers
+    """Put the paper's claims on trial. `lam` is where update sizes are measured.
 
-    with workers(jobs, scheduler, executor) as pool:
-        result = Verdict(Evidence(settings, seeds, seed, pool))
+    `out` names an HTML page. Finished work is kept in a hidden folder beside it, or
+    beside the path `resume`, so that the same call goes on after an interruption.
+    """
+    from tmpb_probe.sweeps.runner import Runner
+
     if out is not None:
-        result.to_html(out)
+        check_target(Path(out))
+        refuse_hdf5(Path(out))
+    kept_beside = resume or out
+    folder = Path(kept_beside) if kept_beside else None
+    with Runner(jobs, scheduler, executor, resume=folder) as runner:
+        result = Verdict(gather(settings, seeds, seed, runner))
+        if out is not None:
+            result.to_html(out)
     return result
 
 
-def judge(claim: Claim, evidence: Evidence) -> Finding:
-    """Whatever a claim's own rule says, too few seeds settle nothing, and no zone has no cause."""
-    no_zone = claim.needs_zone and not evidence.zone.any()
-    no_zone &= claim.test not in evidence.not_applicable  # that reason comes first
-    try:
-        finding = (
-            Finding("inconclusive", "the baseline has no cell that is in")
-            if no_zone
-            else claim.decide(evidence)
-        )
-    except Undefined as reason:
-        return Finding("inconclusive", str(reason))
-    if evidence.baseline.seeds < FEWEST_SEEDS:
-        return Finding(
-            "inconclusive",
-            f"a verdict needs {FEWEST_SEEDS} seeds or more",
-            finding.effect,
-        )
-    return finding
-
-
 class Verdict(Report):
-    """`claims` maps each id to a dict with its verdict, effect, interval, reason, rule and scope."""
+    """`claims` maps each id to a dict, as in the JSON. `sentences` sum them up."""
 
     name = "verdict"
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self.settings, self.seeds = (
-            evidence,
-            evidence.settings.as_dict(),
-            evidence.baseline.seeds,
-        )
-        self.horizon = evidence.horizon
-        self.claims = {name: self._entry(claim) for name, claim in CLAIMS.items()}
+    def __init__(self, gathered: Gathered) -> None:
+        self._gathered = gathered
+        self.evidence = gathered.evidence
+        self.horizon = gathered.horizon
+        self.weighting = gathered.weighting
+        self.settings = gathered.settings.as_dict()
+        self.seeds = self.evidence.baseline.tally.seeds
+
+        self.rulings = rulings_on(self.evidence)
+        self.claims = {ruling.id: ruling.as_dict() for ruling in self.rulings}
+        findings = {ruling.id: ruling.finding for ruling in self.rulings}
+        self.sentences = opening(self.evidence, findings)
         rows = [
             {"control": name, **row}
-            for name, cells in evidence.controls.items()
-            for row in cells.table().rows()
+            for name, trial in self.evidence.trials.items()
+            for row in _table(trial).rows()
         ]
         self.tables = {"controls": Table.of_rows(rows), **self.horizon.tables}
 
-    def _entry(self, claim: Claim) -> dict[str, Any]:
-        finding, scope = judge(claim, self.evidence), ""
-        with suppress(Undefined):
-            scope = claim.scope(self.evidence).strip()
-        name, value, low, high = finding.effect or (None, None, None, None)
-        entry = {
-            "verdict": finding.verdict,
-            "claim": claim.statement,
-            "test": claim.test,
-        }
-        effect = {
-            "effect_name": name,
-            "effect": plain(value),
-            "interval": plain((low, high)),
-        }
-        return {
-            **entry,
-            **effect,
-            "why": finding.why,
-            "rule": claim.rule,
-            "scope": scope,
-        }
-
     def label(self) -> str:
+        """The settings, and the number of seeds."""
         return f"{settings_text(notable(self.settings))}; {self.seeds} seeds"
 
     def heading(self) -> str:
         return f"verdict: {self.label()}"
 
-    def command(self, name: str = "verdict", **options: Any) -> str:
-        """Empty if the settings hold something that only Python can give."""
-        if not (
-            self.evidence.settings.task.from_command
-            and isinstance(self.evidence.settings.model, str)
-        ):
-            return ""
-        first = self.evidence.baseline.sweep.header["seed"]
-        return command_line(
-            name, self.settings | {"seed": first or None, "seeds": self.seeds} | options
-        )
-
     @property
     def summary(self) -> str:
-        verdicts = [entry["verdict"] for entry in self.claims.values()]
-        counts = ", ".join(
-            f"{verdicts.count(kind)} {kind}"
-            for kind in ("supported", "refuted", "inconclusive")
-        )
-        lost = int(self.tables["controls"]["diverged"].sum())
-        return f"Of {len(verdicts)} claims: {counts}. {lost:,} of the controls' runs diverged."
+        """The opening sentences, as one paragraph."""
+        return " ".join(self.sentences)
 
-    def shown(self) -> list[Table | str]:
-        rows, remarks = [], []
-        for name, entry in self.claims.items():
-            effect = with_interval(entry["effect"], entry["interval"], 3)
-            row = {"id": name, "claim": entry["claim"], "test": entry["test"]}
-            row |= {
-                "effect [95%]": f"{entry['effect_name']}: {effect}"
-                if entry["effect_name"]
-                else effect
-            }
-            if entry["verdict"] == "inconclusive":
-                rows.append(row | {"verdict": f"inconclusive: {entry['why']}"})
-            else:
-                rows.append(row | {"verdict": entry["verdict"]})
-                remarks.append(f"{name}: {entry['why']}. {entry['scope']}")
-        if skipped := self.evidence.not_applicable:
-            remarks.append(
-                f"Controls that are not applicable to this task: {', '.join(skipped)}."
-            )
-        return [Table.of_rows(rows), self.summary, "", *remarks]
+    def shown(self) -> list[Part]:
+        parts: list[Part] = [Item(f"- {sentence}") for sentence in self.sentences]
+        for group in GROUPS:
+            parts.append(Heading(group))
+            for ruling in self.rulings:
+                if ruling.claim.group != group:
+                    continue
+                verdict = ruling.finding.verdict.upper()
+                parts.append(Item(f"{verdict}: {ruling.claim.statement} ({ruling.id})"))
+                # A reason that many claims share has been given once, above.
+                if ruling.finding.why not in self.summary or ruling.scope:
+                    parts.append(Item(f"{ruling.reason} {ruling.scope}", depth=1))
+        parts.append("")
+        if self.evidence.not_applicable:
+            skipped = ", ".join(self.evidence.not_applicable)
+            parts.append(f"Not applicable here: {skipped}.")
+        parts.append(
+            "Intervals and decision rules are in --json, and in the page of --out."
+        )
+        return parts
 
     def main_table(self) -> Table:
-        rows = [
-            {
-                "id": name,
-                **entry,
-                "low": entry["interval"][0],
-                "high": entry["interval"][1],
-            }
-            for name, entry in self.claims.items()
-        ]
-        return Table.of_rows(
-            [
-                {name: cell for name, cell in row.items() if name != "interval"}
-                for row in rows
-            ]
-        )
+        rows = []
+        for name, entry in self.claims.items():
+            row = {"id": name, **entry}
+            row["low"], row["high"] = row.pop("interval")
+            rows.append(row)
+        return Table.of_rows(rows)
 
     def as_dict(self) -> dict[str, Any]:
-        context = {
-            "settings": self.settings,
-            "seeds": self.seeds,
-            "not_applicable": self.evidence.not_applicable,
-        }
         return {
             "claims": self.claims,
             "summary": self.summary,
-            **context,
+            "settings": self.settings,
+            "seeds": self.seeds,
+            "not_applicable": self.evidence.not_applicable,
             "controls": self.tables["controls"],
             "horizon": self.horizon.as_dict(),
+            "weighting": self.weighting and self.weighting.as_dict(),
         }
 
     def to_html(self, path: PathLike) -> None:
-        """One page that needs no other file."""
-        from tmpb_probe.probes.paper.claims.page import page
+        """Write one page that needs no other file."""
+        html = page(self._gathered, self.rulings, self.sentences, self.figure_url())
+        write_whole(Path(path), html.encode())
 
-        write_whole(Path(path), page(self).encode())
+
+def _table(trial: Trial) -> Table:
+    tally = trial.tally
+    low, high = tally.interval
+    columns = {
+        "inverted_fraction": tally.fraction,
+        "low": low,
+        "high": high,
+        "tied": tally.tied,
+        "diverged": tally.diverged,
+        "collapsed": tally.collapsed,
+        "standing": trial.standing,
+    }
+    return Table({"lambda": trial.lambdas}, columns)

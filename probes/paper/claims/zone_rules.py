@@ -9,7 +9,8 @@ from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core import statistics
 from tmpb_probe.probes.core.preference import VOID_FRACTION, VOID_MEANING
 from tmpb_probe.probes.paper.claims.evidence import Evidence, Trial, centre
-from tmpb_probe.probes.paper.claims.findings import Effect, Finding, mean_effect
+from tmpb_probe.probes.paper.claims.findings import Effect, Finding, Outcome, mean_effect
+from tmpb_probe.probes.paper.claims.wording import WORDS
 
 ACCURATE_WITHIN = 0.05
 LATER_PEAKS = ("peak-at-1", "peak-at-2", "peak-at-3", "peak-at-4")
@@ -25,12 +26,12 @@ def has_zone(evidence: Evidence, control: str) -> Finding:
     effect = _largest_fraction(trial, everywhere)
     if inside[0] or inside[-1]:
         why = f"{trial.outcome()}, which includes an end of the range"
-        return Finding("refuted", why, effect)
+        return _under(control, "refuted", why, effect)
     if outside.all():
-        return Finding("refuted", trial.outcome(), effect)
+        return _under(control, "refuted", trial.outcome(), effect)
     if inside.any() and outside[0] and outside[-1]:
-        return Finding("supported", trial.outcome(), effect)
-    return Finding("inconclusive", _doubts(trial, everywhere), effect)
+        return _under(control, "supported", trial.outcome(), effect)
+    return _under(control, "inconclusive", _doubts(trial, everywhere), effect)
 
 
 def removes_zone(evidence: Evidence, control: str) -> Finding:
@@ -40,12 +41,12 @@ def removes_zone(evidence: Evidence, control: str) -> Finding:
     effect = _largest_fraction(trial, zone)
     if trial.stands("in")[zone].any():
         why = f"most seeds are still inverted at {trial.at(trial.zone & zone)}"
-        return Finding("refuted", why, effect)
+        return _under(control, "refuted", why, effect)
     if trial.stands("out")[zone].all():
         most = trial.tally.fraction[zone].max()
         why = f"at most {most:.0%} of the seeds are inverted at {trial.at(zone)}"
-        return Finding("supported", why, effect)
-    return Finding("inconclusive", _doubts(trial, zone), effect)
+        return _under(control, "supported", why, effect)
+    return _under(control, "inconclusive", _doubts(trial, zone), effect)
 
 
 def is_needed(evidence: Evidence, control: str) -> Finding:
@@ -54,20 +55,27 @@ def is_needed(evidence: Evidence, control: str) -> Finding:
     void = trial.stands("void")
     effect = _largest_fraction(trial, np.ones_like(void))
     if trial.stands("in").any():
-        return Finding("refuted", trial.outcome(), effect)
+        return _under(control, "refuted", trial.outcome(), effect)
 
     # Ties outside the baseline's zone hide nothing, but runs that failed may.
     few_failed = trial.tally.failed / trial.tally.seeds <= VOID_FRACTION
     only_tied = void & few_failed & ~trial.zone & ~evidence.baseline.zone
     doubtful = ~trial.stands("out") & ~only_tied
     if doubtful.any():
-        return Finding("inconclusive", _doubts(trial, doubtful), effect)
+        return _under(control, "inconclusive", _doubts(trial, doubtful), effect)
 
     fall = mean_effect("", statistics.mean(trial.error_fall[~void].T))
     if not fall.low > 0:
         why = "there is no zone, but the error did not fall: nothing was learned"
-        return Finding("inconclusive", why, effect)
-    return Finding("supported", f"it learns, and {trial.outcome()}", effect)
+        return _under(control, "inconclusive", why, effect)
+    return _under(control, "supported", f"it learns, and {trial.outcome()}", effect)
+
+
+def _under(control: str, verdict: Outcome, why: str, effect: Effect | None) -> Finding:
+    """A finding whose reason names its control."""
+    if control != "baseline":
+        why = f"{WORDS[control]}, {why}"
+    return Finding(verdict, why, effect)
 
 
 def damping_removes_zone(evidence: Evidence) -> Finding:
