@@ -191,8 +191,7 @@ def _by_door(sweep: Sweep, name: str) -> dict[str, Estimates]:
         return {}
     by_seed = sweep.sound(name)
     return {
-        door: Estimates.of_means(by_seed[..., k])
-        for k, door in enumerate(sweep.doors)
+        door: Estimates.of_means(by_seed[..., k]) for k, door in enumerate(sweep.doors)
     }
 
 

@@ -31,8 +31,12 @@ def final_tally(sweep: Sweep) -> Tally:
 
 def checkpoint_tally(sweep: Sweep) -> Tally:
     """The counts during training, as axes × checkpoint."""
+    values = sweep["checkpoint_value"]
+    # A run that ends collapsed is counted so wherever it values all doors alike.
+    alike = np.ptp(values, axis=-1) == 0
+    collapsed = alike & sweep["collapsed"][..., None]
     return Tally.of(
-        sweep["checkpoint_value"].swapaxes(-2, -3),
+        np.where(collapsed[..., None], np.nan, values).swapaxes(-2, -3),
         sweep["true_value"][..., None, None, :],
         sweep["diverged"][..., None, :],
         _scale(sweep)[..., None, None, None],

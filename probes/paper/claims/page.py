@@ -22,9 +22,12 @@ class Picture(NamedTuple):
 
 
 def page(
-    gathered: Gathered, rulings: Sequence[Ruling], sentences: Sequence[str], map_url: str
+    gathered: Gathered,
+    rulings: Sequence[Ruling],
+    sentences: Sequence[str],
+    map_url: str,
 ) -> str:
-    """The sentences, the claims in groups, and the figures; `map_url` is the controls'."""
+    """The page's text. `map_url` is the figure of the controls."""
     import jinja2
 
     settings = gathered.settings.as_dict()

@@ -124,7 +124,9 @@ def _people(evidence: Evidence, findings: Findings) -> str:
     if verdict == "inconclusive":
         return ""
     if verdict == "supported":
-        return "The learner weighs the peak and the end extra, as the Peak-End rule does."
+        return (
+            "The learner weighs the peak and the end extra, as the Peak-End rule does."
+        )
     weights = evidence.step_weights()
     step = weights.heaviest
     return (

@@ -9,7 +9,12 @@ from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core import statistics
 from tmpb_probe.probes.core.preference import VOID_FRACTION, VOID_MEANING
 from tmpb_probe.probes.paper.claims.evidence import Evidence, Trial, centre
-from tmpb_probe.probes.paper.claims.findings import Effect, Finding, Outcome, mean_effect
+from tmpb_probe.probes.paper.claims.findings import (
+    Effect,
+    Finding,
+    Outcome,
+    mean_effect,
+)
 from tmpb_probe.probes.paper.claims.wording import WORDS
 
 ACCURATE_WITHIN = 0.05
