@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,19 +73,22 @@ def draw_layout(
         return Drawing(_into_axes(rows, list(np.ravel(ax))))
 
 
-def _chosen(rows: Iterable[Row], wanted: str | Iterable[str] | None) -> list[Row]:
-    known = list(dict.fromkeys(panel.name for row in rows for panel in row.panels))
-    if not known:
-        raise Undefined("the result has nothing to draw")
+def _chosen(rows: Sequence[Row], wanted: str | Iterable[str] | None) -> list[Row]:
+    panels = [panel for row in rows for panel in row.panels]
+    if not panels:
+        raise Undefined("the result has no numbers to draw")
     if wanted is None:
-        return list(rows)
+        wanted = [panel.name for panel in panels if not panel.on_request]
     names = [wanted] if isinstance(wanted, str) else list(wanted)
+    known = dict.fromkeys(panel.name for panel in panels)
     if not names or not set(names) <= set(known):
-        raise BadInput(f"panel must be among {', '.join(known)}, unlike {wanted!r}")
-    return [
-        Row(row.heading, [p for name in names for p in row.panels if p.name == name])
-        for row in rows
-    ]
+        raise BadInput(f"there is no panel {wanted!r}; there are {', '.join(known)}")
+    chosen = []
+    for row in rows:
+        kept = [panel for panel in row.panels if panel.name in names]
+        if kept or row.heading:
+            chosen.append(Row(row.heading, kept))
+    return chosen
 
 
 def _into_axes(rows: list[Row], axes: list[Axes]) -> Figure:

@@ -11,12 +11,13 @@ class Panel:
     """One plot. `name` is what `figure(panel=...)` chooses it by.
 
     Panels of one name, such as those of several settings, get the same scales
-    unless `own_scale` is set.
+    unless `own_scale` is set. One that is `on_request` is drawn only if named.
     """
 
     name: str
     draw: Callable[[Axes], object]
     own_scale: bool = False
+    on_request: bool = False
 
 
 @dataclass(frozen=True)

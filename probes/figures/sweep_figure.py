@@ -39,10 +39,13 @@ def of_zone(zone: Zone) -> Layout:
     if not two_axes:
         heading += doors_left_out(len(zone.sweep.doors))
 
-    rows = [
-        [Panel(name, partial(draw, part), "episodes" in shape) for part in parts]
-        for name, draw in _kinds(zone, two_axes).items()
-    ]
+    rows = []
+    for name, draw in _kinds(zone, two_axes).items():
+        own_scale = "episodes" in shape
+        on_request = draw is sweep_panels.inverted_curve  # the shading sums it up
+        rows.append(
+            [Panel(name, partial(draw, part), own_scale, on_request) for part in parts]
+        )
     if len(parts) == 1:
         rows = [[row[0] for row in rows]]
     return Layout([Row("", row) for row in rows], (4.2, 3.4), heading)
@@ -87,11 +90,12 @@ def _kinds(zone: Zone, two_axes: bool) -> Kinds:
     """The kinds of panel, by the names that `figure(panel=...)` takes."""
     kinds: Kinds = {}
     if zone.ranked and two_axes:
-        kinds["inverted"] = sweep_panels.inverted
+        kinds["inverted"] = sweep_panels.inverted_map
     elif zone.ranked:
         kinds["estimates"] = sweep_panels.estimates
+        kinds["inverted"] = sweep_panels.inverted_curve
         if zone.checkpoint_tally:
-            kinds["inverted"] = sweep_panels.inverted_course
+            kinds["course"] = sweep_panels.inverted_course
         kinds |= _choice_kinds(zone)
     for name in zone.shown_metrics:
         kinds.setdefault(name, partial(sweep_panels.metric, name, zone.means[name]))

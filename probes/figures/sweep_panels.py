@@ -18,7 +18,7 @@ from tmpb_probe.probes.figures.marks import (
     zone_key,
 )
 from tmpb_probe.probes.figures.scales import include, log_if_wide
-from tmpb_probe.probes.figures.style import colours_of
+from tmpb_probe.probes.figures.style import GREY, colours_of
 from tmpb_probe.probes.figures.sweep_axis import SweepAxis
 from tmpb_probe.probes.paper.cells import Estimates
 from tmpb_probe.probes.paper.zone import Zone
@@ -80,16 +80,26 @@ def estimates(part: Part, ax: Axes) -> None:
     _finish_curves(part, ax, "estimated start value")
 
 
-def inverted(part: Part, ax: Axes) -> None:
+def inverted_map(part: Part, ax: Axes) -> None:
     """The phase diagram of two settings."""
     assert part.y is not None
-    _inverted_map(part, ax, part.y, part.zone.tally)
+    _phases(part, ax, part.y, part.zone.tally)
+
+
+def inverted_curve(part: Part, ax: Axes) -> None:
+    """The fraction of seeds that prefer a worse door."""
+    tally = part.zone.tally
+    seeds = np.full(tally.fraction.shape, tally.seeds)
+    _points(part, ax, Estimates(tally.fraction, *tally.interval, seeds), "black", "")
+    ax.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
+    include(ax, 0, 1)
+    _finish_curves(part, ax, "inverted fraction")
 
 
 def inverted_course(part: Part, ax: Axes) -> None:
     """The phase diagram of one setting and the episodes trained."""
     assert part.zone.checkpoint_tally is not None
-    _inverted_map(part, ax, _checkpoint_axis(part), part.zone.checkpoint_tally)
+    _phases(part, ax, _checkpoint_axis(part), part.zone.checkpoint_tally)
 
 
 def choices(part: Part, ax: Axes) -> None:
@@ -165,7 +175,7 @@ def _checkpoint_axis(part: Part) -> SweepAxis:
     return SweepAxis.of("checkpoint", range(1, episodes.shape[1] + 1), as_cells=True)
 
 
-def _inverted_map(part: Part, ax: Axes, y: SweepAxis, tally: Tally) -> None:
+def _phases(part: Part, ax: Axes, y: SweepAxis, tally: Tally) -> None:
     fractions = part.of(tally.fraction)
     _map(part, ax, y, fractions, "inverted fraction", cmap="Greens", vmin=0, vmax=1)
     _mark_void_cells(part, ax, y, part.of(tally.void))
