@@ -11,6 +11,7 @@ from tmpb_probe.probes.credit import credit
 from tmpb_probe.probes.overlap import overlap
 from tmpb_probe.probes.paper.claims.verdict import verdict
 from tmpb_probe.probes.paper.horizon import horizon
+from tmpb_probe.probes.paper.weighting import weighting
 from tmpb_probe.probes.paper.zone import zone
 from tmpb_probe.probes.share import share
 from tmpb_probe.probes.shocks import shocks
@@ -30,6 +31,7 @@ __all__ = [
     "units",
     "values",
     "verdict",
+    "weighting",
     "zone",
 ]
 

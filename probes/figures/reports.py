@@ -1,27 +1,24 @@
-"""Which figure belongs to which report."""
+"""Which figure belongs to which kind of report."""
 
+from collections.abc import Callable
 from typing import Any
 
-from tmpb_probe.probes.figures import accounts, phases, probe_figure
+from tmpb_probe.probes.core.report import Report
+from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.figures import accounts, probe_figure, sweep_figure
 from tmpb_probe.probes.figures.drawing import Drawing, draw_layout
-from tmpb_probe.probes.figures.style import styled
+from tmpb_probe.probes.figures.layout import Layout
+from tmpb_probe.probes.paper.zone import Zone
+
+_LAYOUTS: dict[type, Callable[[Any], Layout]] = {
+    Result: probe_figure.of_result,
+    Comparison: probe_figure.of_comparison,
+    Zone: sweep_figure.of_zone,
+    **accounts.LAYOUTS,
+}
 
 
-def draw(report: Any, *options: Any) -> Drawing:
+def draw(report: Report, *options: Any) -> Drawing:
     """A report's figure; `options` are those of `draw_layout`."""
-    layouts = getattr(accounts, "LAYOUTS", {})
-    if type(report) in layouts:
-        return draw_layout(layouts[type(report)](report), *options)
-    with styled():
-        if report.name == "zone":
-            return Drawing(phases.zone(report))
-        if report.name == "verdict":
-            return Drawing(accounts.controls(report))
-        if report.name == "horizon":
-            return Drawing(accounts.horizon(report))
-    of = (
-        probe_figure.of_comparison
-        if hasattr(report, "groups")
-        else probe_figure.of_result
-    )
-    return draw_layout(of(report), *options)
+    kind = next(kind for kind in type(report).__mro__ if kind in _LAYOUTS)
+    return draw_layout(_LAYOUTS[kind](report), *options)

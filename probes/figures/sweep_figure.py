@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from tmpb_probe.probes.core.table import shown_doors
 from tmpb_probe.probes.figures import sweep_panels
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row
+from tmpb_probe.probes.figures.marks import FEWEST_FOR_A_CURVE
 from tmpb_probe.probes.figures.style import doors_left_out
 from tmpb_probe.probes.figures.sweep_axis import SweepAxis
 from tmpb_probe.probes.figures.sweep_panels import Part
@@ -19,7 +20,7 @@ from tmpb_probe.probes.paper.cells import Estimates
 from tmpb_probe.probes.paper.zone import Zone
 
 _MOST_PARTS = 12
-_FEWEST_ROWS_OF_A_MAP = 4  # with fewer values, each gets curves of its own
+_MOST_CURVED_PARTS = 3  # a second numeric setting with more values makes a map
 
 Kinds = dict[str, Callable[[Part, Axes], None]]
 
@@ -55,8 +56,10 @@ def _drawn_axes(zone: Zone) -> tuple[str, ...]:
     """The settings along x and, in a map, along y."""
     if zone.along is None:
         return ()
+    has_curves = len(zone.axes[zone.along]) >= FEWEST_FOR_A_CURVE
+    most_parts = _MOST_CURVED_PARTS if has_curves else 1
     for name in zone.numeric:
-        if name != zone.along and len(zone.axes[name]) >= _FEWEST_ROWS_OF_A_MAP:
+        if name != zone.along and len(zone.axes[name]) > most_parts:
             return zone.along, name
     return (zone.along,)
 
