@@ -1,10 +1,10 @@
 """From a layout to a matplotlib figure, at the user's size or in their axes."""
 
 import io
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
@@ -14,15 +14,19 @@ from matplotlib.figure import Figure
 
 from tmpb_probe.domains import POSITIVE
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.probes.core import terminal
 from tmpb_probe.probes.figures import legends
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row
 from tmpb_probe.probes.figures.scales import share_scales
-from tmpb_probe.probes.figures.sizing import Size, lines_of, sheet_for
+from tmpb_probe.probes.figures.sizing import Sheet, Size, lines_of, sheet_for
 from tmpb_probe.probes.figures.style import is_default, styled
 
-_HEADING_SHARE = 0.12  # of the height of a line of panels
-_MARGIN_EMS = 5  # what the y axis takes of a panel's width
+# Lengths in multiples of the font's size.
 _CHARACTER_EMS = 0.54
+_LINE_EMS = 1.5
+_Y_AXIS_EMS = 5
+_X_AXIS_EMS = 4
+_SHORTEST_LINE = 12  # characters
 _DPI = 170
 _NO_DATE: dict[str, Any] = {
     "png": {"Software": None},
@@ -102,11 +106,12 @@ def _into_axes(rows: list[Row], axes: list[Axes]) -> Figure:
     figure: Any = axes[0].get_figure(root=True)
     _draw_panels(panels, axes)
     for ax in axes:
-        legend = _fit_text(ax, ax.bbox.width / figure.dpi)
+        width, height = ax.bbox.size / figure.dpi
+        _wrap_labels(ax, width, height)
+        legend = legends.below_axes(ax, width)
         if legend and figure.get_layout_engine() is None:
             legends.make_room(ax, legend)
-    result: Figure = figure
-    return result
+    return cast(Figure, figure)
 
 
 def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
@@ -116,34 +121,63 @@ def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
     _set_heading(figure, layout.heading, sheet.width)
     parts: Any = [figure]
     if len(layout.rows) > 1:
-        heights = [lines_of(row, sheet.columns) + _HEADING_SHARE for row in layout.rows]
-        parts = figure.subfigures(len(heights), height_ratios=heights)
+        grid = figure.add_gridspec(len(layout.rows))
+        parts = [figure.add_subfigure(grid[k]) for k in range(len(layout.rows))]
 
-    panels: list[Panel] = []
-    axes = []
-    for part, row in zip(parts, layout.rows, strict=True):
-        _set_heading(part, row.heading, sheet.width)
-        if row.panels:
-            panels += row.panels
-            axes += _axes_of_row(part, row, sheet.columns)
-    _draw_panels(panels, axes)
-    margin = _MARGIN_EMS * matplotlib.rcParams["font.size"] / 72
-    for ax in axes:
-        _fit_text(ax, sheet.width / sheet.columns - margin)
+    rows = [
+        _PlacedRow.on(part, row, sheet)
+        for part, row in zip(parts, layout.rows, strict=True)
+    ]
+    _draw_panels(
+        [panel for row in layout.rows for panel in row.panels],
+        [ax for row in rows for ax in row.axes],
+    )
+    heights = [row.finish(sheet) for row in rows]
+    if len(rows) > 1:
+        grid.set_height_ratios(heights)
+    if not sheet.height_is_given:
+        figure.set_figheight(
+            sum(heights) + _heading_inches(layout.heading, sheet.width)
+        )
     return figure
 
 
-def _axes_of_row(part: Any, row: Row, columns: int) -> list[Axes]:
-    grid = part.add_gridspec(lines_of(row, columns), columns)
-    cells = [grid[k] for k in range(len(row.panels))]
-    if columns == 2 and len(cells) > 2 and len(cells) % 2:
-        cells[-1] = grid[-1, :]  # the odd one takes its whole line
-    return [part.add_subplot(cell) for cell in cells]
+@dataclass(frozen=True)
+class _PlacedRow:
+    """A row, with its figure or subfigure and its axes."""
 
+    row: Row
+    part: Any
+    axes: list[Axes]
 
-def _set_heading(owner: Any, heading: str, inches: float) -> None:
-    if heading:
-        owner.suptitle(_wrapped(heading, inches))
+    @staticmethod
+    def on(part: Any, row: Row, sheet: Sheet) -> "_PlacedRow":
+        _set_heading(part, row.heading, sheet.width)
+        if not row.panels:
+            return _PlacedRow(row, part, [])
+        grid = part.add_gridspec(lines_of(row, sheet.columns), sheet.columns)
+        cells = [grid[k] for k in range(len(row.panels))]
+        odd_one_out = sheet.columns == 2 and len(cells) > 2 and len(cells) % 2
+        if odd_one_out and not row.alike:
+            cells[-1] = grid[-1, :]
+        return _PlacedRow(row, part, [part.add_subplot(cell) for cell in cells])
+
+    def finish(self, sheet: Sheet) -> float:
+        """Add the legends, and return the height that the row then needs."""
+        width = sheet.width / sheet.columns - _inches(_Y_AXIS_EMS)
+        for ax in self.axes:
+            _wrap_labels(ax, width, sheet.panel_height - _inches(_X_AXIS_EMS))
+        height = lines_of(self.row, sheet.columns) * sheet.panel_height
+        height += _heading_inches(self.row.heading, sheet.width)
+        if self.row.alike:
+            legend = legends.below_row(self.part, self.axes, sheet.width)
+            return height + legends.inches_high(legend)
+        for first in range(0, len(self.axes), sheet.columns):
+            line = self.axes[first : first + sheet.columns]
+            height += max(
+                legends.inches_high(legends.below_axes(ax, width)) for ax in line
+            )
+        return height
 
 
 def _draw_panels(panels: list[Panel], axes: list[Axes]) -> None:
@@ -162,18 +196,26 @@ def _draw_panels(panels: list[Panel], axes: list[Axes]) -> None:
         ax.yaxis.get_major_ticks()
 
 
-def _fit_text(ax: Axes, inches: float) -> Any:
-    """Wrap the title and the x label, and add the legend if it has entries."""
-    ax.title.set_text(_wrapped(ax.get_title(), inches))
-    ax.xaxis.label.set_text(_wrapped(ax.get_xlabel(), inches))
-    marks = legends.entries(ax)
-    return legends.add_legend(ax, marks, inches) if marks else None
+def _set_heading(owner: Any, heading: str, width: float) -> None:
+    if heading:
+        owner.suptitle(_wrapped(heading, width))
+
+
+def _heading_inches(heading: str, width: float) -> float:
+    return _inches(_LINE_EMS) * len(_wrapped(heading, width).splitlines())
+
+
+def _wrap_labels(ax: Axes, width: float, height: float) -> None:
+    ax.title.set_text(_wrapped(ax.get_title(), width))
+    ax.xaxis.label.set_text(_wrapped(ax.get_xlabel(), width))
+    ax.yaxis.label.set_text(_wrapped(ax.get_ylabel(), height))
 
 
 def _wrapped(text: str, inches: float) -> str:
-    character_inches = _CHARACTER_EMS * matplotlib.rcParams["font.size"] / 72
-    glued = text.replace(" = ", "\0=\0")
-    lines = textwrap.wrap(
-        glued, max(12, int(inches / character_inches)), break_on_hyphens=False
-    )
-    return "\n".join(lines).replace("\0", " ")
+    characters = max(_SHORTEST_LINE, int(inches / _inches(_CHARACTER_EMS)))
+    lines = (terminal.wrap(line, characters) for line in text.split("\n"))
+    return "\n".join(chain.from_iterable(lines))
+
+
+def _inches(ems: float) -> float:
+    return float(ems * matplotlib.rcParams["font.size"] / 72)

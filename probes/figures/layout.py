@@ -27,11 +27,16 @@ class Row:
     heading: str
     panels: Sequence[Panel]
 
+    @property
+    def alike(self) -> bool:
+        """Whether there are several panels, all of one kind. They share a legend."""
+        return len(self.panels) > 1 and len({panel.name for panel in self.panels}) == 1
+
 
 @dataclass(frozen=True)
 class Layout:
-    """A whole figure. `panel_inches` holds where the user gives no size."""
+    """A whole figure. `panel_inches` is without legends, and yields to the user."""
 
     rows: Sequence[Row]
-    panel_inches: tuple[float, float] = (3.9, 3.3)
+    panel_inches: tuple[float, float] = (3.9, 2.9)
     heading: str = ""  # above all rows

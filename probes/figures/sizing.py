@@ -16,17 +16,24 @@ Size = float | tuple[float, float] | None
 _MOST_COLUMNS = 4
 _LEAST_INCHES = 5.0  # of a figure whose width is ours to choose
 _NARROWEST_PANEL = 0.62  # of its own width; a narrower one moves to the next line
-_HEADING_INCHES = 0.3
+_SHRINKING = (
+    0.4  # text keeps its size, so a narrowed panel loses less height than width
+)
 _USUAL_POINTS = 10  # the font size that a layout's inches are meant for
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A figure's size in inches, and the number of panels side by side."""
+    """A figure's size in inches, and the number of panels side by side.
+
+    Unless its height is given, a figure then grows by its headings and legends.
+    """
 
     width: float
     height: float
     columns: int
+    panel_height: float
+    height_is_given: bool = False
 
 
 def lines_of(row: Row, columns: int) -> int:
@@ -42,32 +49,28 @@ def sheet_for(layout: Layout, figsize: Size) -> Sheet:
     longest = max(len(row.panels) for row in layout.rows)
     most = min(longest, _MOST_COLUMNS)
 
-    def own_height(columns: int) -> float:
-        lines = sum(lines_of(row, columns) for row in layout.rows)
-        return float(lines * panel_height + zoom * _HEADING_INCHES * len(layout.rows))
+    def lines(columns: int) -> int:
+        return sum(lines_of(row, columns) for row in layout.rows)
 
     if len(given) == 2:
         width, height = given
 
         def room(columns: int) -> float:
             """How much of its own size a panel gets, in the tighter direction."""
-            return float(
-                min(width / columns / panel_width, height / own_height(columns))
-            )
+            across = width / columns / panel_width
+            return float(min(across, height / lines(columns) / panel_height))
 
-        return Sheet(width, height, max(range(1, most + 1), key=room))
+        columns = max(range(1, most + 1), key=room)
+        return Sheet(width, height, columns, height / lines(columns), True)
 
     if given:
         fitting = int(given[0] / (_NARROWEST_PANEL * panel_width))
         most = max(1, min(most, fitting))
     # Five panels lie better as three and two than as four and one.
     columns = math.ceil(longest / math.ceil(longest / most))
-    own_width = max(zoom * _LEAST_INCHES, columns * panel_width)
-    if not given:
-        return Sheet(own_width, own_height(columns), columns)
-    # Text keeps its size, so a narrowed panel loses less of its height.
-    shrink = min(1.0, given[0] / columns / panel_width) ** 0.4
-    return Sheet(given[0], shrink * own_height(columns), columns)
+    width = given[0] if given else max(zoom * _LEAST_INCHES, columns * panel_width)
+    panel_height *= min(1.0, width / columns / panel_width) ** _SHRINKING
+    return Sheet(width, lines(columns) * panel_height, columns, panel_height)
 
 
 def _given_inches(figsize: Size) -> list[float]:

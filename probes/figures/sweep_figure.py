@@ -49,7 +49,7 @@ def of_zone(zone: Zone) -> Layout:
         )
     if len(parts) == 1:
         rows = [[row[0] for row in rows]]
-    return Layout([Row("", row) for row in rows], (4.2, 3.4), heading)
+    return Layout([Row("", row) for row in rows], (4.2, 3.0), heading)
 
 
 def _drawn_axes(zone: Zone) -> tuple[str, ...]:
@@ -101,7 +101,8 @@ def _kinds(zone: Zone, two_axes: bool) -> Kinds:
             kinds["course"] = sweep_panels.inverted_course
         kinds |= _choice_kinds(zone)
     for name in zone.shown_metrics:
-        kinds.setdefault(name, partial(sweep_panels.metric, name, zone.means[name]))
+        title = name.replace("_", " ")
+        kinds.setdefault(name, partial(sweep_panels.metric, title, zone.means[name]))
     return kinds or _bare_kinds(zone)
 
 

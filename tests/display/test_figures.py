@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 import tmpb_probe as tp
 from tmpb_probe import probes
@@ -39,7 +40,7 @@ def reports(run):
 def test_in_a_column_of_a_paper_no_legend_covers_data_or_is_cut(reports, name):
     figure = reports[name].figure(figsize=5.5)
     figure.draw_without_rendering()
-    legends = [ax.get_legend() for ax in figure.axes if ax.get_legend()]
+    legends = figure.findobj(Legend)
     assert figure.get_figwidth() == 5.5
     assert legends
     for legend in legends:
