@@ -16,7 +16,7 @@ from tmpb_probe.probes.paper.zone import position
 _UNEVEN_CELLS = 1.5
 _UNEVEN_CURVE = 5
 _MOST_TICKS = 6
-_MOST_UPRIGHT_CHARACTERS = 30
+_MOST_UPRIGHT_CHARACTERS = 24
 
 
 @dataclass(frozen=True)
