@@ -1,47 +1,89 @@
-"""Every figure of the manual, from nothing."""
+"""Every figure of the page on the mechanism, from nothing."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from tmpb_probe import probes
-from tmpb_probe.probes.core.report import write_whole
-from tmpb_probe.probes.figures import accounts
-from tmpb_probe.probes.figures.style import render, styled
-from tmpb_probe.probes.paper.horizon import LAMBDAS
+from tmpb_probe.loading.recordings import Recording
+from tmpb_probe.probes.core.report import Report, write_whole
+from tmpb_probe.probes.credit import credit
+from tmpb_probe.probes.figures import mechanism
+from tmpb_probe.probes.figures.drawing import draw_layout
+from tmpb_probe.probes.figures.layout import Layout
+from tmpb_probe.probes.paper.claims.verdict import verdict
+from tmpb_probe.probes.paper.door_tasks import table_of
+from tmpb_probe.probes.paper.weighting import weighting
+from tmpb_probe.probes.shocks import shocks
+from tmpb_probe.probes.values import values
+from tmpb_probe.recording.publish import check_target
 from tmpb_probe.runs import record
-from tmpb_probe.settings import DECLARED
-from tmpb_probe.sweeps.run import sweep
-from tmpb_probe.tasks.doors import two_door
+from tmpb_probe.settings import Settings
+
+_PROFILES_A_SEED = 40
+_FEWEST_PROFILES = 200
+
+# Each figure's controls, with their panels' titles.
+_TRIALS = {
+    "zone": {"baseline": "SGD", "rmsprop": "RMSprop"},
+    "interventions": {
+        "peak-times-0.25": "The peak's update × ¼",
+        "matched-times-0.25": "The steady door's step 3 × ¼",
+        "late-targets": "True targets at steps 3–10",
+    },
+    "rmsprop": {
+        "rmsprop": "RMSprop",
+        "rmsprop-shrinks": "It may only shrink SGD's step",
+        "rmsprop-enlarges": "It may only enlarge SGD's step",
+    },
+}
+_DRIFTS: dict[str, dict[str, Any]] = {
+    "The paper's setup": {},
+    "True targets at steps 3–10": {"true_targets": "3-10"},
+    "A table": {"model": "tabular"},
+}
 
 
 def make_figures(folder: Path, seeds: int) -> list[Path]:
+    """Write each figure into the folder as a PNG."""
+    check_target(folder / "task.png")
     paths = []
+    for name, source in _sources(seeds):
+        path = folder / f"{name}.png"
+        if isinstance(source, Report):
+            source.figure(path)
+        else:
+            write_whole(path, draw_layout(source).render("png"))
+        paths.append(path)
+    return paths
 
-    def path(name: str) -> Path:
-        paths.append(folder / f"{name}.png")
-        return paths[-1]
 
-    def runs(channels: str, opt: str = "sgd") -> list[object]:
-        """Each is recorded when a probe asks for it, so that few are in memory at once."""
+def _sources(seeds: int) -> Iterator[tuple[str, Report | Layout]]:
+    def runs(channels: str, **settings: Any) -> list[Callable[[], Recording]]:
+        """Each is recorded when a probe asks for it, so few are in memory at once."""
         return [
-            partial(record, seed=seed, opt=opt, channels=channels)
+            partial(record, seed=seed, channels=channels, **settings)
             for seed in range(seeds)
         ]
 
-    with styled():
-        write_whole(
-            path("task"),
-            render(accounts.task(two_door(), DECLARED["gamma"].default), "png"),
-        )
-    probes.zone(sweep(lam=LAMBDAS, opt=["sgd", "rmsprop"], seeds=seeds)).figure(
-        path("zone")
-    )
-    probes.shocks(runs("none"), runs("none", "rmsprop")).figure(path("shocks"))
-    probes.share(runs("update")).figure(path("share"))
-    probes.overlap(runs("weights")).figure(path("overlap"))
-    probes.credit(runs("update,weights")).figure(path("credit"))
-    probes.units(runs("weights")[0]).figure(path("units"))
-    verdict = probes.verdict(seeds=seeds)
-    verdict.figure(path("controls"))
-    verdict.horizon.figure(path("horizon"))
-    return paths
+    defaults = Settings.of({})
+    yield "task", mechanism.rewards(table_of(defaults, 2), defaults.gamma)
+    yield "shocks", shocks(runs("none"))
+    yield "credit", credit(runs("update,weights"))
+
+    learned = {
+        title: values(runs("weights", **settings))
+        for title, settings in _DRIFTS.items()
+    }
+    heading = f"After training at λ = {defaults.lam:g}; {seeds} seeds"
+    yield "drift", mechanism.drift(learned, heading)
+
+    profiles = max(_FEWEST_PROFILES, _PROFILES_A_SEED * seeds)
+    weighed = [weighting(lam=lam, profiles=profiles) for lam in (defaults.lam, 1)]
+    yield "weighting", mechanism.weights(weighed)
+
+    judged = verdict(seeds=seeds)
+    for name, titles in _TRIALS.items():
+        yield name, mechanism.trials(judged, titles)
+    yield "controls", judged
+    yield "horizon", judged.horizon

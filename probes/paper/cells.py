@@ -208,9 +208,9 @@ def checkpoint_table(sweep: Sweep, tally: Tally) -> Table:
     }
     if "checkpoint_chosen_fraction" in sweep.arrays:
         for k, door in enumerate(sweep.doors):
-            chosen = sweep["checkpoint_chosen_fraction"][..., k].swapaxes(-1, -2)
+            chosen = sweep.sound("checkpoint_chosen_fraction")[..., k].swapaxes(-1, -2)
             columns |= Estimates.of_means(chosen).columns(f"chosen({door})")
-        lost = sweep["checkpoint_lost_return"].swapaxes(-1, -2)
+        lost = sweep.sound("checkpoint_lost_return").swapaxes(-1, -2)
         columns |= Estimates.of_means(lost).columns("lost_return")
 
     positions = np.indices(low.shape).reshape(low.ndim, -1)

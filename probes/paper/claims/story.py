@@ -94,22 +94,15 @@ def _remedy(evidence: Evidence, findings: Findings) -> str:
     if removes == "refuted":
         return "RMSprop does not remove it."
 
-    halves = {
-        "shrinking": findings["rmsprop-damps-shocks"].verdict,
-        "enlarging": "inconclusive",
-    }
-    if "rmsprop-enlarges" in evidence.trials:
-        enlarging = zone_rules.removes_zone(evidence, "rmsprop-enlarges")
-        halves["enlarging"] = enlarging.verdict
-    enough = {"supported": "is enough", "refuted": "is not enough"}
-    clauses = [
-        f"{half} SGD's steps {enough[verdict]}"
-        for half, verdict in halves.items()
-        if verdict in enough
-    ]
-    if not clauses:
+    shrinking = findings["rmsprop-damps-shocks"].verdict
+    if shrinking == "inconclusive" or "rmsprop-enlarges" not in evidence.trials:
         return "RMSprop removes it."
-    return f"RMSprop removes it; for that, {', and '.join(clauses)}."
+    enlarging = zone_rules.removes_zone(evidence, "rmsprop-enlarges").verdict
+    enough = {"supported": "is", "refuted": "is not", "inconclusive": "may be"}
+    return (
+        f"RMSprop removes it. For that, shrinking SGD's steps {enough[shrinking]} "
+        f"enough, and enlarging them {enough[enlarging]} enough."
+    )
 
 
 def _plain_sgd(findings: Findings) -> str:
