@@ -42,6 +42,7 @@ def with_values(base, steady=None, peak=None, true_values=None):
     for door, estimates in enumerate([steady, peak]):
         if estimates is not None:
             values[..., door] = estimates
+    values[np.isnan(values).any(-1)] = np.nan
     truth = base.true_values if true_values is None else np.array(true_values, float)
     return replace(base, values=values, true_values=truth)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted_evidence import (
+from paper.planted_evidence import (
     NONE,
     PEAK,
     SEEDS,
@@ -100,7 +100,9 @@ def table_cases():
 
 def shares(share):
     steps = np.full(SEEDS, 0.05)
-    return evidence(sizes={"share_peak_share": share, "share_peak_step_fraction": steps})
+    return evidence(
+        sizes={"share_peak_share": share, "share_peak_step_fraction": steps}
+    )
 
 
 def share_cases():

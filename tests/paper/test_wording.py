@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted_evidence import NONE, SEEDS, ZONE, evidence, scatter, trial, weights
-from planted_evidence import with_values as valued
+from paper.planted_evidence import NONE, SEEDS, ZONE, evidence, scatter, trial, weights
+from paper.planted_evidence import with_values as valued
 
 from tmpb_probe.probes.core.preference import Tally
 from tmpb_probe.probes.paper.claims.catalogue import CLAIMS
@@ -62,7 +62,10 @@ SCOPES = [
                 "later-targets": trial((0, 51, 50, 0, 0)),
             }
         ),
-        ["valued at 12.5, for a true 12.", "later, most seeds are inverted at λ = 0.25."],
+        [
+            "valued at 12.5, for a true 12.",
+            "later, most seeds are inverted at λ = 0.25.",
+        ],
     ),
     (
         "needs-sharing",
