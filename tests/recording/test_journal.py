@@ -63,14 +63,14 @@ def test_a_journal_cut_at_any_byte_gives_its_last_whole_commit():
     ends = []
     for reward in range(3):
         journal.append(steps(reward))
-        journal.commit(HEADER)
+        journal.commit(HEADER, tail=steps(9))
         ends.append(journal.path.stat().st_size)
     whole = journal.path.read_bytes()
     for size in [*range(0, len(whole), 23), *ends]:
         Path("cut.journal").write_bytes(whole[:size])
         commits = sum(end <= size for end in ends)
         if commits:
-            assert tp.load("cut.journal")["reward"].tolist() == [*range(commits)]
+            assert tp.load("cut.journal")["reward"].tolist() == [*range(commits), 9]
         else:
             with pytest.raises(tp.BadFile):
                 tp.load("cut.journal")
@@ -87,7 +87,9 @@ def test_a_flipped_bit_in_a_journal_never_changes_a_number():
         data[position] ^= 4
         Path("bad.journal").write_bytes(data)
         try:
-            assert tp.load("bad.journal")["reward"].tolist() == [1, 2, 3]
+            run = tp.load("bad.journal")
+            assert run.header == CUT_SHORT
+            assert run["reward"].tolist() == [1, 2, 3]
         except tp.BadFile:
             refused += 1
     assert refused > len(whole) / 6

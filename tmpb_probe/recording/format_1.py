@@ -73,6 +73,7 @@ def _task(attributes: Attributes, datasets: Mapping[str, Source]) -> TaskFacts:
     settings = attributes.settings
     details = attributes.details
     doors = tuple(details["doors"])
+    table: RewardTable
     if "peak_step" in settings:
         table = two_door(*(settings[name] for name in _TWO_DOOR_SETTINGS))
     elif "state_reward" in datasets:

@@ -150,7 +150,7 @@ def _stops_dead(updates: Array, consecutive: Array) -> bool:
     """Whether the fastest weight of a step often rests at the next, as others move."""
     fastest = np.abs(updates[:-1]).argmax(1)
     rests = updates[1:][np.arange(len(fastest)), fastest] == 0
-    moves = updates.any(1)
+    moves = np.count_nonzero(updates, axis=1) > 0
     comparable = consecutive & moves[:-1] & moves[1:]
     return bool((rests & comparable).sum() > comparable.sum() / 4)
 

@@ -29,6 +29,7 @@ def open_recording(path: Path) -> Opened:
     """Open an HDF5 file, or the journal of a run that has not become one."""
     file: CheckedFile | JournalFile
     stored: Mapping[str, Source]
+    datasets: dict[str, Source]
     path = newest_file(path)
     if path.suffix == SUFFIX and path.is_file():
         file = JournalFile(path)
