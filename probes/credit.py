@@ -1,51 +1,80 @@
-"""Which updates moved a value, or the gap between two? Loss Change Allocation (Lan et al. 2019), for a value."""
+"""Which updates moved a value, or the gap between two?
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+This is Loss Change Allocation (Lan et al. 2019), applied to a value.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tmpb_probe.arrays import Array, spans
-from tmpb_probe.errors import Undefined
+from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.parallel import ordered_map
+from tmpb_probe.probes.core.allocation import allocate
+from tmpb_probe.probes.core.classes import CLASSES, NAME_OF_CODE, by_class
+from tmpb_probe.probes.core.gaps import Gap, chosen_gap
 from tmpb_probe.probes.core.networks import Model
+from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
-from tmpb_probe.probes.core.states import (
-    Gap,
-    chosen_gap,
-    door_step_cells,
-    door_step_keys,
-)
-from tmpb_probe.probes.core.steps import CLASSES, Steps, Window
+from tmpb_probe.probes.core.rows import Rows, by_stretch
+from tmpb_probe.probes.core.states import DoorSteps
+from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table, text
 
-_CREDITS = (
-    *(f"{name}_credit" for name in CLASSES),
-    "carry_credit",
+_METRICS = (
+    "gap_change",
+    "gap_start",
+    "gap_end",
+    *(f"{name}_credit" for name in (*CLASSES, "carry", "other")),
     "summed_sizes",
     "residual",
     "residual_fraction",
 )
-_POINTS, _PIECES, _MOST_SPLITS = 4, 4, 12
-_TOLERANCE, _ROUNDING = 3e-4, 1e-11
+_TOP = 10
+_WORRYING_RESIDUAL = 1e-3
+
+
+@dataclass(frozen=True)
+class _Credits:
+    """What moved the explained quantity during a window."""
+
+    of_rows: Callable[[slice], Array]
+    carry: float
+    other: Array  # in the order of time
+    other_edges: Array  # how many of those come before each edge of the course
 
 
 def _describe(result: Result) -> str:
     sentence = f"{result.about.get('gap')} changed by {result.need('gap_change'):+.3g}"
-    credits = {
-        name: result.metrics[f"{name}_credit"]
-        for name in ("peak", "end", "quiet", "steady", "carry")
-    }
-    parts = [f"{name} {credit:+.3g}" for name, credit in credits.items() if credit]
-    if not parts:
-        return sentence + "."
+    if result.metrics["summed_sizes"] is None:
+        return f"{sentence}."
+    if result.metrics["peak_credit"] is not None:
+        names = ("peak", "end", "quiet", "steady", "carry", "other")
+        credits = {name: result.metrics[f"{name}_credit"] for name in names}
+        parts = [f"{name} {value:+.3g}" for name, value in credits.items() if value]
+        sentence += f": {', '.join(parts)}" if parts else ""
+    if not result.metrics["summed_sizes"] or "steps" not in result.tables:
+        return f"{sentence}."
+    return f"{sentence}. {_largest_mover(result)}."
+
+
+def _largest_mover(result: Result) -> str:
     cells = result.tables["steps"]
+    if "door" not in cells and len(result.runs) == 1:
+        top = result.tables["top"].rows()[0]
+        return (
+            f"Transition {top['transition']} (step {top['step']} of episode "
+            f"{top['episode']}, reward {text(top['reward'], 3)}) moved it most, by "
+            f"{top['credit']:+.3g}"
+        )
     top = cells.where([np.nanargmax(np.abs(cells["credit"]))]).rows()[0]
-    where = f"step {top['step']}" + (f" of door {top['door']}" if "door" in top else "")
-    sentence += f": {', '.join(parts)}, residual {text(result.need('residual'), 2)}"
-    return f"{sentence}. Among the steps, the largest mover is {where}, with {top['credit']:+.3g}."
+    where = f"step {top['step']}"
+    if "door" in top:
+        where += f" of door {top['door']}"
+    return f"Among the steps, the largest mover is {where}, with {top['credit']:+.3g}"
 
 
 @probe(channels=("update", "weights"), describe=_describe)
@@ -54,243 +83,202 @@ def credit(
     *,
     window: Window = None,
     peak_threshold: float | None = None,
+    peaks: PeakChoice = "reward",
     model: Any = None,
     state: str | int | None = None,
     versus: str | int | None = None,
+    watch: str | None = None,
 ) -> Result:
-    """An update's credit is Δθₜ · ḡ, with ḡ the gap's gradient averaged along the optimizer step that applied it."""
-    steps, gap = Steps(run, window, peak_threshold), chosen_gap(run, state, versus)
-    result = steps.new_result(gap=gap.name)
-    with result.defining("gap_change", "gap_start", "gap_end", *_CREDITS):
-        network = Model(run, model)
-        start, end = (
-            network.values(
-                np.array([run.weights_at(steps.first), run.weights_at(steps.last)]),
-                gap.states,
-            )
-            @ gap.signs
-        )
-        result.put({"gap_change": end - start, "gap_start": start, "gap_end": end})
-        steps.require_updates()
-        run.require("update")
-        if run.every > 1:
-            raise Undefined("credit needs every update; record with --every 1")
-        by_step, carries, by_weight = _Allocator(steps, network, gap).credits()
-        _sum_by_class(steps, by_step, carries, result)
-        result.tables |= {
-            "steps": _by_door_and_step(steps, by_step),
-            **_by_weight_and_unit(run, by_weight),
-        }
+    """How far each transition's updates moved a gap, a value or a watched quantity."""
+    rows = Rows(Steps(run, window, peak_threshold, peaks))
+    names_states = state is not None or versus is not None
+    if watch is not None and names_states:
+        raise BadInput("give --watch or --state, not both")
+    result = rows.steps.new_result()
+    result.headline = (
+        "gap_change",
+        "peak_credit",
+        "steady_credit",
+        "residual_fraction",
+    )
+    result.details = () if run.doors else ("top",)
+
+    with result.defining(*_METRICS):
+        if watch is not None or (run.header.watches and not names_states):
+            credits = _of_watch(rows, _watch_number(run, watch), result)
+        else:
+            gap = chosen_gap(run, state, versus)
+            result.about["gap"] = gap.name
+            credits = _of_gap(rows.steps, Model(run, model), gap, result)
+        _share_out(rows, credits, result)
     return result
 
 
-class _Part(NamedTuple):
-    """The credits of consecutive steps, or of the carries of consecutive episodes."""
-
-    rows: slice
-    by_row: Array
-    by_weight: Array
-    is_carry: bool = False
-
-
-class _Allocator:
-    def __init__(self, steps: Steps, model: Model, gap: Gap) -> None:
-        self._steps, self._run, self._signs = steps, steps.run, gap.signs
-        self._network, self.columns = model.at(gap.states).narrowed()
-
-    def credits(self) -> tuple[Array, Array, Array]:
-        """By step, by episode's carry, and by weight."""
-        steps, by_weight = self._steps, np.zeros(self._run.shapes["weights"][1])
-        by_step, carries = (
-            np.empty(len(steps.codes)),
-            np.zeros(steps.last - steps.first),
-        )
-        for part in self._parts():
-            into, first = (
-                (carries, steps.first) if part.is_carry else (by_step, steps.rows.start)
-            )
-            into[part.rows.start - first : part.rows.stop - first] = part.by_row
-            by_weight[self.columns] += part.by_weight
-        return by_step, carries, by_weight
-
-    def _parts(self) -> Iterator[_Part]:
-        if self._run.header.episodic:
-            for parts in self._run.map_blocks(
-                "weights", slice(self._steps.first, self._steps.last), self._of_episodes
-            ):
-                yield from parts
-        else:
-            yield from ordered_map(
-                lambda block: self._of_online_steps(*block), self._online_blocks()
-            )
-
-    def _mean_gradient(self, path: Array) -> Array:
-        """ḡ between consecutive rows of weights."""
-        rise = np.diff(self._network.values(path) @ self._signs)
-        return self._average(
-            path[:-1],
-            np.diff(path, axis=0),
-            rise,
-            _TOLERANCE * np.abs(rise),
-            _MOST_SPLITS,
-        )
-
-    def _average(
-        self, start: Array, change: Array, rise: Array, allowed: Array, splits: int
-    ) -> Array:
-        """The midpoint rule. A stretch where it misses the gap's rise, as at a ReLU's kink, is cut into pieces."""
-        gradient, width = np.empty_like(start), start.shape[1]
-        for rows in spans(0, len(start), 32 * _POINTS * width):
-            along = _along(
-                start[rows], change[rows], (np.arange(_POINTS) + 0.5) / _POINTS
-            )
-            gradient[rows] = (
-                self._network.gradient(along.reshape(-1, width), self._signs)
-                .reshape(along.shape)
-                .mean(0)
-            )
-        missed = np.abs(rise - np.einsum("ij,ij->i", gradient, change))
-        rough = (
-            np.flatnonzero(missed > allowed + _ROUNDING) if splits else np.empty(0, int)
-        )
-        for cut in (rough[part] for part in spans(0, len(rough), 32 * _PIECES * width)):
-            ends = _along(start[cut], change[cut], np.linspace(0, 1, _PIECES + 1))
-            rises = np.diff(
-                (self._network.values(ends.reshape(-1, width)) @ self._signs).reshape(
-                    _PIECES + 1, -1
-                ),
-                axis=0,
-            )
-            pieces = (
-                ends[:-1].reshape(-1, width),
-                np.diff(ends, axis=0).reshape(-1, width),
-                rises.ravel(),
-            )
-            averages = self._average(
-                *pieces, np.tile(allowed[cut] / 2, _PIECES), splits - 1
-            )
-            gradient[cut] = averages.reshape(_PIECES, -1, width).mean(0)
-        return gradient
-
-    def _of_episodes(self, episodes: slice, weights: Array) -> list[_Part]:
-        run, starts = (
-            self._run,
-            self._run.episode_starts[episodes.start : episodes.stop + 1],
-        )
-        after = run.read("weights", slice(episodes.stop, episodes.stop + 1))
-        gradient = self._mean_gradient(
-            np.concatenate([weights[:, self.columns], after[:, self.columns]])
-        )
-
-        def of_steps(rows: slice, update: Array) -> _Part:
-            own = np.repeat(
-                gradient, np.diff(starts.clip(rows.start, rows.stop)), axis=0
-            )
-            return _part(rows, np.multiply(own, update[:, self.columns], out=own))
-
-        parts = list(run.map_blocks("update", slice(starts[0], starts[-1]), of_steps))
-        if "carry" in run:
-            parts.append(
-                _part(
-                    episodes, run.read("carry", episodes)[:, self.columns] * gradient
-                )._replace(is_carry=True)
-            )
-        return parts
-
-    def _online_blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Each step is an optimizer step, so summing the updates retraces the path of the weights."""
-        weights = self._run.weights_at(self._steps.first)[None, self.columns]
-        for rows, update in self._run.map_blocks(
-            "update", self._steps.rows, lambda rows, u: (rows, u[:, self.columns])
-        ):
-            weights = np.concatenate([weights[-1:], update]).cumsum(0)
-            yield rows, weights
-
-    def _of_online_steps(self, rows: slice, path: Array) -> _Part:
-        return _part(rows, np.diff(path, axis=0) * self._mean_gradient(path))
-
-
-def _along(start: Array, change: Array, fractions: Array) -> Array:
-    return np.asarray(start + fractions[:, None, None] * change)
-
-
-def _part(rows: slice, terms: Array) -> _Part:
-    return _Part(rows, terms.sum(1), terms.sum(0))
-
-
-def _sum_by_class(steps: Steps, by_step: Array, carries: Array, result: Result) -> None:
-    edges = steps.course_edges
-    running = {
-        name: np.add.reduceat(by_step * steps.mask(name), edges[:-1]).cumsum()
-        for name in CLASSES
-    }
-    carried = np.append(0, carries.cumsum())[
-        steps.starts.searchsorted(edges[1:], "right") - 1
-    ]
-    running["total"] = np.add.reduceat(by_step, edges[:-1]).cumsum() + carried
-    running |= {"carry": carried} if "carry" in steps.run else {}
-    course = {name: np.append(0, totals) for name, totals in running.items()}
-    result.tables["course"] = Table(
-        {"episode": np.append(steps.first, steps.course_episodes())}, course
-    )
-    by_episode = np.add.reduceat(by_step, steps.starts[:-1]) + carries
-    result.tables["episodes"] = Table(
-        {"episode": np.arange(steps.first, steps.last)}, {"credit": by_episode}
-    )
-
-    for name in CLASSES:
-        with result.defining(f"{name}_credit"):
-            steps.require(name)
-            result.put({f"{name}_credit": running[name][-1]})
-    sizes, residual = (
-        np.abs(by_step).sum() + np.abs(carries).sum(),
-        result.need("gap_change") - by_episode.sum(),
-    )
-    result.put(
-        {"carry_credit": carries.sum(), "summed_sizes": sizes, "residual": residual}
-    )
-    result.measure(
-        "residual_fraction",
-        ratio,
-        abs(residual),
-        sizes,
-        "the summed size of the credits",
-    )
-    if abs(residual) > 1e-3 * sizes:
-        result.notes.append(
-            "The credits miss the gap's change by over 0.1% of their sizes; read them with care."
-        )
-
-
-def _by_door_and_step(steps: Steps, by_step: Array) -> Table:
-    run, longest = steps.run, int(np.diff(steps.starts).max())
-    totals, counts = np.zeros((2, longest * max(1, len(run.doors))))
-    for rows in spans(steps.rows.start, steps.rows.stop, 32):
-        cells = door_step_cells(run, rows, longest)
-        totals += np.bincount(
-            cells, by_step[rows.start - steps.rows.start :][: len(cells)], len(totals)
-        )
-        counts += np.bincount(cells, None, len(totals))
-    return Table(
-        door_step_keys(run, np.flatnonzero(counts), longest),
-        {"credit": totals[counts > 0]},
-        absent=0,
+def _watch_number(run: Recording, name: str | None) -> int:
+    watches = run.header.watches
+    if name is None:
+        return 0
+    if name in watches:
+        return watches.index(name)
+    if not watches:
+        raise BadInput("this recording watched nothing; give watch= to the Recorder")
+    raise BadInput(
+        f"nothing named {name!r} was watched, only {', '.join(map(repr, watches))}"
     )
 
 
-def _by_weight_and_unit(run: Recording, by_weight: Array) -> dict[str, Table]:
+def _put_change(result: Result, start: float, end: float) -> None:
+    result.put({"gap_change": end - start, "gap_start": start, "gap_end": end})
+
+
+def _of_watch(rows: Rows, number: int, result: Result) -> _Credits:
+    """The credits that the Recorder stored. A row's is whole, even past the window."""
+    run = rows.run
+    result.about["gap"] = run.header.watches[number]
+    if "watched" not in run:
+        raise Undefined("the run ended before its first optimizer step")
+    edges = rows.optimizer_steps_before(rows.steps.course_edges)
+    first, last = edges[0], edges[-1]
+
+    def at(name: str, step: int) -> float:
+        return float(run.read(name, slice(step, step + 1))[:, number].sum())
+
+    def before(step: int) -> float:
+        if step == 0:
+            return float(run["watched_first"][number])
+        return at("watched", step - 1)
+
+    _put_change(result, before(first), before(last))
+    rows.steps.require_sizes()
+    rows.require_training()
+    return _Credits(
+        of_rows=lambda span: run.read("row_credit", span)[:, number].astype(float),
+        carry=at("carry_credit", first) - at("carry_credit", last),
+        other=run.read("other_credit", slice(first, last))[:, number],
+        other_edges=edges - first,
+    )
+
+
+def _of_gap(steps: Steps, model: Model, gap: Gap, result: Result) -> _Credits:
+    """The credits for any gap, worked out with the model."""
+    run = steps.run
+    weights = np.array([run.weights_at(steps.first), run.weights_at(steps.last)])
+    _put_change(result, *(model.values(weights, gap.states) @ gap.signs))
+    found = allocate(steps, model, gap)
+
     unit = run["weight_unit"]
-    columns = {"layer": run["weight_layer"], "unit": unit, "credit": by_weight}
-    tables = {
-        "weights": Table({"weight": np.arange(len(unit))}, columns, per_seed=True)
-    }
+    columns = {"layer": run["weight_layer"], "unit": unit, "credit": found.by_weight}
+    keys = {"weight": np.arange(len(unit))}
+    result.tables["weights"] = Table(keys, columns, per_seed=True)
     if unit.max() >= 0:
-        by_unit = np.bincount(
-            unit + 1, by_weight
-        )  # unit −1 gathers the weights of no unit
-        tables["units"] = Table(
-            {"unit": np.arange(-1, len(by_unit) - 1)},
-            {"credit": by_unit},
-            per_seed=True,
+        by_unit = np.bincount(unit + 1, found.by_weight)
+        keys = {"unit": np.arange(-1, unit.max() + 1)}  # −1: the weights of no unit
+        result.tables["units"] = Table(keys, {"credit": by_unit}, per_seed=True)
+
+    def of_rows(span: slice) -> Array:
+        return found.by_step[span.start - steps.rows.start :][: span.stop - span.start]
+
+    return _Credits(of_rows, found.carry, found.other, steps.course_edges)
+
+
+def _share_out(rows: Rows, credits: _Credits, result: Result) -> None:
+    """Add up the rows' credits by class, over time and by transition."""
+    counts = rows.zeros()
+    sums = rows.zeros()
+    by_step = np.zeros(rows.run.steps)
+    uses = np.zeros(rows.run.steps, np.int32)
+    summed_sizes = abs(credits.carry) + np.abs(credits.other).sum()
+    for block in rows.blocks():
+        own = credits.of_rows(block.span)
+        counts += block.sums()
+        sums += block.sums(own)
+        block.add_by_step(by_step, own)
+        block.add_by_step(uses, 1)
+        summed_sizes += np.abs(own).sum()
+
+    for name, total in by_class(sums.sum(1)).items():
+        with result.defining(f"{name}_credit"):
+            rows.require(counts, name)
+            result.put({f"{name}_credit": total})
+    other = credits.other.sum()
+    result.put({"carry_credit": credits.carry, "other_credit": other})
+    _put_residual(result, sums.sum() + credits.carry + other, summed_sizes)
+    result.tables["course"] = _course(rows.steps, sums, credits)
+    _put_transitions(result, rows.steps, by_step, uses)
+
+
+def _put_residual(result: Result, explained: float, summed_sizes: float) -> None:
+    residual = result.need("gap_change") - explained
+    result.put({"summed_sizes": summed_sizes, "residual": residual})
+    what = "the summed size of the credits"
+    result.measure("residual_fraction", ratio, abs(residual), summed_sizes, what)
+    if abs(residual) > _WORRYING_RESIDUAL * summed_sizes:
+        result.notes.append(
+            "The credits miss the gap's change by over 0.1% of their sizes; "
+            "read them with care."
         )
-    return tables
+
+
+def _course(steps: Steps, sums: Array, credits: _Credits) -> Table:
+    """Running totals. A row counts when it enters, and the carry at once."""
+    running = np.pad(by_stretch(sums).cumsum(1), ((0, 0), (1, 0)))
+    carry = np.where(steps.course_edges > 0, credits.carry, 0)
+    other = np.append(0, credits.other.cumsum())[credits.other_edges]
+    columns = by_class(running)
+    columns["total"] = running.sum(0) + carry + other
+    if credits.carry or "carry" in steps.run:
+        columns["carry"] = carry
+    if other.any():
+        columns["other"] = other
+    return Table({"episode": steps.in_episodes(steps.course_edges)}, columns)
+
+
+def _put_transitions(result: Result, steps: Steps, by_step: Array, uses: Array) -> None:
+    """The tables by transition, by episode, and by door and step."""
+    run = steps.run
+    # A minibatch may replay transitions from before the window.
+    earliest_used = int((uses > 0).argmax())
+    span = slice(min(earliest_used, steps.rows.start), steps.rows.stop)
+    credits = by_step[span]
+    episode = steps.run_episodes[span]
+    t = run.read("t", span)
+    door = run.read("door", span) if "door" in run else None
+
+    pairs = DoorSteps(run.doors, door, t)
+    result.tables["steps"] = Table(
+        pairs.keys, {"credit": pairs.sums(credits)}, absent=0
+    )
+    episodes = np.arange(episode.min(), steps.last)
+    by_episode = np.bincount(episode, credits)[episodes]
+    result.tables["episodes"] = Table({"episode": episodes}, {"credit": by_episode})
+
+    columns = {"episode": episode, "step": t + 1}
+    if door is not None:
+        columns["door"] = np.array(run.doors, object)[door]
+    columns |= _action_columns(run, span)
+    columns["reward"] = run.read("reward", span)
+    columns["class"] = NAME_OF_CODE.astype(object)[steps.run_codes[span]]
+    columns["uses"] = uses[span]
+    columns["credit"] = credits
+    numbers = {"transition": np.arange(span.start, span.stop)}
+    result.tables["transitions"] = Table(numbers, columns, long=True)
+    result.tables["top"] = _top(result.tables["transitions"])
+
+
+def _action_columns(run: Recording, span: slice) -> dict[str, Array]:
+    if "action" not in run:
+        return {}
+    parts = run.read("action", span).T
+    if len(parts) == 1:
+        return {"action": parts[0]}
+    return {f"action_{number}": part for number, part in enumerate(parts)}
+
+
+def _top(transitions: Table) -> Table:
+    """The transitions that moved the quantity most, either way."""
+    sizes = np.abs(transitions["credit"])
+    count = min(_TOP, len(sizes))
+    largest = np.argpartition(-sizes, count - 1)[:count]
+    in_order = largest[np.lexsort((largest, -sizes[largest]))]
+    columns = transitions.where(in_order).columns
+    return Table({"rank": 1 + np.arange(count)}, columns, per_seed=True)

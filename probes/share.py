@@ -1,110 +1,171 @@
 """Which class of steps moves the weights, and which weights?"""
 
+from contextlib import suppress
+
 import numpy as np
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.errors import Undefined
 from tmpb_probe.loading.recordings import Recording
+from tmpb_probe.probes.core.classes import (
+    CLASSES,
+    CODES,
+    NAME_OF_CODE,
+    PEAK,
+    by_class,
+    in_class_order,
+)
+from tmpb_probe.probes.core.parts import fair_part
+from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
-from tmpb_probe.probes.core.steps import CLASSES, MEMBERS, Steps, Window
+from tmpb_probe.probes.core.rows import Rows, by_stretch
+from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table
+from tmpb_probe.probes.core.wide import KeptSteps, contributions
 
 
 def _describe(result: Result) -> str:
-    share, steps = result.need("peak_share"), result.need("peak_step_fraction")
-    sentence = f"Peaks are {steps:.1%} of the steps and make {share:.1%} of the summed update size"
-    matched = result.metrics["matched_share"]
-    return sentence + (
-        "." if matched is None else f"; steady steps at the same t make {matched:.1%}."
+    if "peak_row_fraction" in result.metrics:
+        amount = f"{result.need('peak_row_fraction'):.1%} of the rows trained on"
+    else:
+        amount = f"{result.need('peak_step_fraction'):.1%} of the steps"
+    sentence = (
+        f"Peaks are {amount} and make {result.need('peak_share'):.1%} "
+        "of the summed update size"
     )
+    if "part" in result.about:
+        return f"{sentence}, but they fall in one part of the run: see the note."
+    if result.metrics["matched_share"] is None:
+        return f"{sentence}."
+    matched = result.need("matched_share")
+    return f"{sentence}; steady steps at the same t make {matched:.1%}."
 
 
 @probe(channels=(), describe=_describe)
 def share(
-    run: Recording, *, window: Window = None, peak_threshold: float | None = None
+    run: Recording,
+    *,
+    window: Window = None,
+    peak_threshold: float | None = None,
+    peaks: PeakChoice = "reward",
 ) -> Result:
-    """Each class's fraction of the summed sizes ‖Δθₜ‖₂: in all, over training, and by layer, unit and weight."""
-    steps = Steps(run, window, peak_threshold)
-    result, fractions = (
-        steps.new_result(),
-        np.array(list(steps.counts.values())) / len(steps.codes),
-    )
+    """Each class's fraction of the summed sizes: in all, over time, and by weight."""
+    steps = Steps(run, window, peak_threshold, peaks)
+    result = steps.new_result()
+    result.headline = ("peak_share", "peak_step_fraction", "matched_share")
     with result.defining(*(f"{name}_share" for name in CLASSES)):
-        steps.require_updates()
-        course = steps.course_sums(("update_norm",), lambda codes, size: [size])[0]
-        summed = course.sum(0)
-
-        def class_share(name: str) -> float:
-            steps.require(name)
-            return ratio(
-                summed[list(CLASSES).index(name)],
-                summed[:-1].sum(),
-                "the summed size of the updates",
-            )
-
-        for name in CLASSES:
-            result.measure(f"{name}_share", class_share, name)
-        classes = {
-            "step_fraction": fractions,
-            "share": _shares(summed),
-            "summed_size": summed,
-        }
-        result.tables["course"] = Table(
-            {"episode": steps.course_episodes()}, _share_columns(course.T)
-        )
+        steps.require_sizes()
+        classes = _by_class(Rows(steps), result)
         with result.optional("shares by layer, unit and weight, or net displacement"):
             classes |= _by_weight(steps, result)
         result.tables["classes"] = Table({"class": list(CLASSES)}, classes)
-    result.put({"peak_step_fraction": fractions[0]})
+    result.put({"peak_step_fraction": steps.counts["peak"] / len(steps.codes)})
     return result
 
 
-def _shares(by_class: Array) -> Array:
-    """Along the first axis. The last class, matched, is part of steady."""
-    return np.asarray(by_class / by_class[:-1].sum(0))
+def _by_class(rows: Rows, result: Result) -> dict[str, Array]:
+    """Put the shares and their course; return the columns of the table `classes`."""
+    rows.require_training()
+    counts = rows.zeros()
+    sizes = rows.zeros()
+    for block in rows.blocks("size"):
+        counts += block.sums()
+        sizes += block.sums(block.columns["size"])
+
+    summed = by_class(sizes.sum(1))
+    for name in CLASSES:
+        with result.defining(f"{name}_share"):
+            rows.require(counts, name)
+            part = ratio(summed[name], sizes.sum(), "the summed size of the updates")
+            result.put({f"{name}_share": part})
+    episodes = {"episode": rows.steps.course_episodes()}
+    result.tables["course"] = Table(episodes, _shares(by_stretch(sizes)))
+    with suppress(Undefined):
+        _note_part(rows, counts, sizes, result)
+
+    step_counts = np.array(list(rows.steps.counts.values()))
+    columns = {"step_fraction": step_counts / len(rows.steps.codes)}
+    if rows.in_batches:
+        columns["row_fraction"] = in_class_order(counts.sum(1)) / counts.sum()
+        result.put({"peak_row_fraction": counts[PEAK].sum() / counts.sum()})
+    summed_sizes = in_class_order(sizes.sum(1))
+    return columns | {"share": summed_sizes / sizes.sum(), "summed_size": summed_sizes}
 
 
-def _share_columns(by_class: Array) -> dict[str, Array]:
-    return {
-        f"{name}_share": shares
-        for name, shares in zip(CLASSES, _shares(by_class), strict=True)
-    }
+def _note_part(rows: Rows, counts: Array, sizes: Array, result: Result) -> None:
+    rows.require(counts, "peak", "rest")
+    part = fair_part(rows, counts, "rest")
+    if not part.text:
+        return
+    counts = counts[:, part.pieces]
+    sizes = sizes[:, part.pieces]
+    result.about["part"] = part.text
+    result.notes.append(
+        f"Within {part.text}, they are {counts[PEAK].sum() / counts.sum():.1%} of the "
+        f"updates and make {sizes[PEAK].sum() / sizes.sum():.1%} of the summed size."
+    )
+
+
+def _shares(by_code: Array) -> dict[str, Array]:
+    """Each class's fraction of sums that have the codes along their first axis."""
+    total = by_code.sum(0)
+    return {f"{name}_share": own / total for name, own in by_class(by_code).items()}
 
 
 def _by_weight(steps: Steps, result: Result) -> dict[str, Array]:
-    """Parts of a vector add up as Σ|Δθᵢ|, so these shares use that and not the Euclidean size."""
+    """Put the tables by layer, unit and weight; return more columns for `classes`.
 
-    def sums(codes: Array, update: Array) -> Array:
-        members, update = MEMBERS[:, codes].astype(float), update.astype(float)
-        return np.array([members @ update, members @ np.abs(update, out=update)])
+    Parts of a vector add up as Σ|Δθᵢ|, so these shares use that and not the size.
+    """
+    run = steps.run
+    kept = KeptSteps(steps, contributions(run))
 
-    net, moved = np.asarray(sum(steps.map_wide("update", sums)))
-    layer, unit = steps.run["weight_layer"], steps.run["weight_unit"]
-    for name, labels in (("layer", layer), ("unit", unit)):
-        if (known := labels >= 0).any():
-            grouped = np.array(
-                [np.bincount(labels[known], row[known]) for row in moved]
-            )
-            columns = {"moved": grouped[:-1].sum(0), **_share_columns(grouped)}
-            result.tables[f"{name}s"] = Table(
-                {name: np.arange(grouped.shape[1])}, columns, per_seed=name == "unit"
-            )
-    columns = {
-        "layer": layer,
-        "unit": unit,
-        "moved": moved[:-1].sum(0),
-        "net": net[:-1].sum(0),
-        **_share_columns(moved),
-    }
+    def sums(codes: Array, added: Array) -> Array:
+        members = np.equal.outer(CODES, codes).astype(float)
+        added = added.astype(float)
+        return np.array([members @ added, members @ np.abs(added, out=added)])
+
+    net, moved = np.asarray(sum(kept.map(sums)))  # each is code × weight
+    if run.every > 1:
+        weighting = _sample_weights(steps, kept)[:, None]
+        net *= weighting
+        moved *= weighting
+
+    layer = run["weight_layer"]
+    unit = run["weight_unit"]
+    result.tables["layers"] = _by_label("layer", layer, moved, per_seed=False)
+    if unit.max() >= 0:
+        result.tables["units"] = _by_label("unit", unit, moved, per_seed=True)
+    columns = {"layer": layer, "unit": unit, "moved": moved.sum(0), "net": net.sum(0)}
     result.tables["weights"] = Table(
-        {"weight": np.arange(len(layer))}, columns, per_seed=True
+        {"weight": np.arange(len(layer))}, columns | _shares(moved), per_seed=True
     )
-    if steps.run.every > 1:
-        result.notes.append(
-            f"Shares by layer, unit and weight use one episode in {steps.run.every}, as recorded."
+    if run.every == 1:
+        return {"net_displacement": np.linalg.norm(in_class_order(net), axis=1)}
+    result.notes += [
+        f"Shares by layer, unit and weight rest on one episode in {run.every}.",
+        "No net displacement: it needs every update; record with --every 1.",
+    ]
+    return {}
+
+
+def _sample_weights(steps: Steps, kept: KeptSteps) -> Array:
+    """For each code, the factor that gives it its true proportion among kept steps."""
+    true = np.bincount(steps.codes, minlength=len(CODES)) / len(steps.codes)
+    sampled = np.bincount(kept.codes, minlength=len(CODES)) / len(kept.codes)
+    missed = NAME_OF_CODE[(true > 0) & (sampled == 0)]
+    if len(missed):
+        raise Undefined(
+            f"with every = {steps.run.every}, no {missed[0]} step was kept; "
+            "record with --every 1"
         )
-        result.notes.append(
-            "No net displacement: it needs every update; record with --every 1."
-        )
-        return {}
-    return {"net_displacement": np.linalg.norm(net, axis=1)}
+    return np.divide(true, sampled, out=np.zeros(len(CODES)), where=sampled > 0)
+
+
+def _by_label(name: str, labels: Array, moved: Array, per_seed: bool) -> Table:
+    """Add up the weights of each layer or unit. The label −1 is none."""
+    known = labels >= 0
+    sums = np.array([np.bincount(labels[known], own[known]) for own in moved])
+    keys = {name: np.arange(sums.shape[1])}
+    return Table(keys, {"moved": sums.sum(0)} | _shares(sums), per_seed)

@@ -1,209 +1,243 @@
 """How large is a step's update, by class?"""
 
-from typing import Any
-
 import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.probes.core.pooling import probe
-from tmpb_probe.probes.core.result import Result, ratio
-from tmpb_probe.probes.core.steps import (
+from tmpb_probe.probes.core.classes import (
     CLASSES,
     CODES,
     MATCHED,
-    MEMBERS,
+    NAME_OF_CODE,
     PEAK,
-    Steps,
-    Window,
+    by_class,
+    codes_of,
+    in_class_order,
 )
+from tmpb_probe.probes.core.parts import fair_part
+from tmpb_probe.probes.core.peaks import PeakChoice
+from tmpb_probe.probes.core.pooling import probe
+from tmpb_probe.probes.core.result import Result, ratio
+from tmpb_probe.probes.core.rows import Block, Rows, by_stretch
+from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table, text
-from tmpb_probe.settings import EPISODIC_RULES
 
 _EVENTS = 10
-_BINS_PER_DECADE, _DECADES = 4, (-12, 4)
-_EDGES = np.logspace(*_DECADES, _BINS_PER_DECADE * (_DECADES[1] - _DECADES[0]) + 1)
+_BINS_A_DECADE = 4
+_LEAST_DECADE = -12
+_EDGES = 10.0 ** (_LEAST_DECADE + np.arange(16 * _BINS_A_DECADE + 1) / _BINS_A_DECADE)
 
-
-def _describe(result: Result) -> str:
-    sentence = f"The mean update at a peak has size {text(result.need('peak_mean'), 3)}"
-    for name, what in (
-        ("steady", "the mean steady step"),
-        ("matched", "steady steps at the same t, the fair comparison"),
-    ):
-        if result.metrics[f"peak_over_{name}"] is not None:
-            sentence += f", {result.metrics[f'peak_over_{name}']:.2f} times {what}"
-    if (exceeds := result.metrics["exceeds_steady_episode"]) is not None:
-        sentence += f"; {exceeds:.1%} of peak updates exceed a whole steady episode"
-    return sentence + "."
-
-
-@probe(channels=(), describe=_describe)
-def shocks(
-    run: Recording, *, window: Window = None, peak_threshold: float | None = None
-) -> Result:
-    """Sizes ‖Δθₜ‖₂ by class, beside the paper's nominal shock α|δ|‖z‖ and its factors."""
-    steps = Steps(run, window, peak_threshold)
-    result, tally = steps.new_result(), _Tally(steps)
-    sums = steps.course_sums(tally.datasets, tally.add)
-    means = dict(zip(tally.measures, sums[1:].sum(1) / sums[0].sum(0), strict=True))
-    if not run.header.no_sizes:
-        means["max"] = np.where(
-            sums[0].any(0),
-            [tally.largest[codes].max() for codes in CLASSES.values()],
-            np.nan,
-        )
-        course = {
-            f"{name}_mean": sums[1, :, k] / sums[0, :, k]
-            for k, name in enumerate(CLASSES)
-        }
-        result.tables["course"] = Table({"episode": steps.course_episodes()}, course)
-        result.tables |= {
-            "distribution": tally.distribution(),
-            "events": tally.events(),
-        }
-    else:
-        del means["mean"]
-    result.tables["classes"] = Table(
-        {"class": list(CLASSES)}, {"steps": sums[0].sum(0), **means}
-    )
-
-    def of_class(name: str, measure: str) -> Any:
-        if measure in ("mean", "max"):
-            steps.require_updates()
-        run.require(*_NEEDS.get(measure, ()))
-        if measure not in means:
-            raise Undefined("the learning rate is unknown; pass lr to the Recorder")
-        steps.require(name)
-        return means[measure][list(CLASSES).index(name)]
-
-    for name in ("matched", "steady"):
-        with result.defining(f"peak_over_{name}"):
-            result.put(
-                {
-                    f"peak_over_{name}": ratio(
-                        of_class("peak", "mean"), of_class(name, "mean"), f"{name}_mean"
-                    )
-                }
-            )
-    result.measure("exceeds_steady_episode", tally.exceeding, "peak", "steady")
-    result.measure("matched_exceeds_peak_episode", tally.exceeding, "matched", "peak")
-    for measure in ("mean", "max", *_NEEDS):
-        for name in (
-            ("peak", "steady", "matched") if measure in ("mean", "max") else ("peak",)
-        ):
-            result.measure(f"{name}_{measure}", of_class, name, measure)
-    if run.settings.get("rule") in EPISODIC_RULES:
-        result.notes.append(
-            "Under this rule the trace drives nothing; it enters only the nominal size α|δ|‖z‖."
-        )
-    return result
-
-
-_NEEDS = {
+_RIVALS = {
+    "matched": "steady steps at the same t, the fair comparison",
+    "steady": "the mean steady step",
+    "rest": "the other steps",
+}
+# The columns of the rows that each mean needs, beside the size's.
+_FACTORS = {
     "nominal": ("td_error", "trace_norm"),
     "abs_td_error": ("td_error",),
     "trace_norm": ("trace_norm",),
 }
 
 
+def _describe(result: Result) -> str:
+    parts = [f"The mean update at a peak has size {text(result.need('peak_mean'), 3)}"]
+    known = [
+        name for name in _RIVALS if result.metrics[f"peak_over_{name}"] is not None
+    ]
+    for name in reversed(known[:2]):
+        parts.append(f"{result.need(f'peak_over_{name}'):.2f} times {_RIVALS[name]}")
+    sentence = ", ".join(parts)
+    if "part" in result.about:
+        sentence += f" (compared within {result.about['part']})"
+    return sentence + "."
+
+
+@probe(channels=(), describe=_describe)
+def shocks(
+    run: Recording,
+    *,
+    window: Window = None,
+    peak_threshold: float | None = None,
+    peaks: PeakChoice = "reward",
+) -> Result:
+    """The size of each class's updates, beside the paper's nominal shock α|δ|‖z‖."""
+    steps = Steps(run, window, peak_threshold, peaks)
+    tally = _Tally(Rows(steps))
+    result = steps.new_result()
+    result.headline = (*(f"peak_over_{name}" for name in _RIVALS), "peak_mean")
+
+    for name in _RIVALS:
+        result.measure(f"peak_over_{name}", _peak_over, name, tally, result)
+    result.measure("exceeds_steady_episode", tally.exceeding, "peak", "steady")
+    result.measure("matched_exceeds_peak_episode", tally.exceeding, "matched", "peak")
+    for measure in ("mean", "max"):
+        for name in ("peak", "steady", "matched"):
+            result.measure(f"{name}_{measure}", tally.of_class, name, measure)
+    for measure in _FACTORS:
+        result.measure(f"peak_{measure}", tally.of_class, "peak", measure)
+
+    if "mean" in tally.sums:
+        result.tables["course"] = tally.course()
+        result.tables["distribution"] = tally.distribution()
+        result.tables["events"] = tally.events()
+    result.tables["classes"] = tally.classes()
+    if run.header.episodic:
+        result.notes.append(
+            "Under this rule the trace drives nothing; "
+            "it enters only the nominal size α|δ|‖z‖."
+        )
+    return result
+
+
+def _peak_over(other: str, tally: "_Tally", result: Result) -> float:
+    """The peaks' mean size over another class's, where the two can be compared."""
+    tally.rows.steps.require_sizes()
+    tally.rows.require(tally.counts, "peak", other)
+    part = fair_part(tally.rows, tally.counts, other)
+    if part.text:
+        result.about.setdefault("part", part.text)
+        result.notes.append(f"peak_over_{other} compares only {part.text}.")
+
+    def mean(name: str) -> float:
+        cells = (codes_of(name), part.pieces)
+        return float(tally.sums["mean"][cells].sum() / tally.counts[cells].sum())
+
+    return ratio(mean("peak"), mean(other), f"the mean size of the {other} steps")
+
+
 class _Tally:
-    """What `shocks` keeps of each block of steps."""
+    """What `shocks` keeps of the rows.
 
-    def __init__(self, steps: Steps) -> None:
-        self._steps, self._lr = steps, steps.run.settings.get("lr")
-        self.datasets = tuple(
-            name
-            for name in ("update_norm", "td_error", "trace_norm")
-            if name in steps.run
-        )
-        self.measures: list[str] = []
-        self.largest = np.zeros(len(CODES))
+    Attributes:
+        counts: code × piece, the rows.
+        sums: the same for each measure that the recording allows; "mean" is the size.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._steps = rows.steps
+        self._header = rows.run.header
+        self.counts = rows.zeros()
+        self.sums: dict[str, Array] = {}
+        self._largest = np.zeros(len(CODES))
         self._histogram = np.zeros((len(CODES), len(_EDGES) + 1))
-        self._episode_sums = np.zeros(len(steps.starts) - 1)
-        self._singled: dict[str, list[Array]] = {
-            "peak": [],
-            "matched": [],
-            "events": [],
-        }  # step, size
-        self._done = 0
+        self._size_by_step = np.zeros(rows.run.steps)
+        self._event_steps = np.empty(0, int)
+        self._event_sizes = np.empty(0)
 
-    def add(self, codes: Array, size: Array, *others: Array) -> list[Any]:
-        np.maximum.at(self.largest, codes, size)
-        bins = np.nan_to_num(
-            np.floor((np.log10(size) - _DECADES[0]) * _BINS_PER_DECADE) + 1
-        ).clip(0, len(_EDGES))
-        cells = codes * np.int64(len(_EDGES) + 1) + bins.astype(int)
-        self._histogram += np.bincount(cells, minlength=self._histogram.size).reshape(
-            self._histogram.shape
-        )
-        edges = self._steps.starts - self._done
-        first, last = edges.searchsorted(0, "right") - 1, edges.searchsorted(len(size))
-        self._episode_sums[first:last] += np.add.reduceat(
-            size, edges[first:last].clip(0)
-        )
-        largest = np.argpartition(-size, min(_EVENTS, len(size)) - 1)[:_EVENTS]
-        for name, at in (
-            ("peak", np.flatnonzero(codes == PEAK)),
-            ("matched", np.flatnonzero(codes == MATCHED)),
-            ("events", largest),
-        ):
-            self._singled[name].append(np.array([self._done + at, size[at]]))
-        self._done += len(size)
+        columns = [name for name in ("td_error", "trace_norm") if rows.has(name)]
+        if not self._header.no_sizes:
+            columns.append("size")
+        for block in rows.blocks(*columns):
+            self.counts += block.sums()
+            for name, values in self._measures(block.columns).items():
+                self.sums[name] = self.sums.get(name, 0) + block.sums(values)
+            if "size" in columns:
+                self._add_sizes(block, block.columns["size"].astype(float, copy=False))
+        self._by_class = self._class_columns()
 
-        given, measures = (
-            dict(zip(self.datasets[1:], others, strict=True)),
-            {"mean": size},
-        )
-        if "td_error" in given:
-            measures["abs_td_error"] = np.abs(given["td_error"])
-        if "trace_norm" in given:
-            measures["trace_norm"] = given["trace_norm"]
-        if len(given) == 2 and isinstance(self._lr, int | float):
-            measures["nominal"] = (
-                self._lr * measures["abs_td_error"] * given["trace_norm"]
-            )
-        self.measures = list(measures)
-        return [None, *measures.values()]
+    def _measures(self, columns: dict[str, Array]) -> dict[str, Array]:
+        measures = {}
+        if "size" in columns:
+            measures["mean"] = columns["size"]
+        if "td_error" in columns:
+            measures["abs_td_error"] = np.abs(columns["td_error"])
+        if "trace_norm" in columns:
+            measures["trace_norm"] = columns["trace_norm"]
+        if self._header.lr is not None and columns.keys() >= {*_FACTORS["nominal"]}:
+            factors = measures["abs_td_error"] * measures["trace_norm"]
+            measures["nominal"] = self._header.lr * factors
+        return measures
 
-    def _gathered(self, name: str) -> tuple[Array, Array, Array]:
-        at, size = np.concatenate(self._singled[name], 1)
-        return at.astype(int), self._steps.starts.searchsorted(at, "right") - 1, size
+    def _add_sizes(self, block: Block, sizes: Array) -> None:
+        np.maximum.at(self._largest, block.codes, sizes)
+        block.add_by_step(self._size_by_step, sizes)
+
+        bins = np.floor((np.log10(sizes) - _LEAST_DECADE) * _BINS_A_DECADE) + 1
+        bins = np.fmin(np.fmax(bins, 0), len(_EDGES)).astype(int)
+        cells = block.codes * np.int64(len(_EDGES) + 1) + bins
+        counts = np.bincount(cells, minlength=self._histogram.size)
+        self._histogram += counts.reshape(self._histogram.shape)
+
+        largest = np.argpartition(-sizes, min(_EVENTS, len(sizes)) - 1)[:_EVENTS]
+        steps = np.append(self._event_steps, block.steps_at(largest))
+        candidates = np.append(self._event_sizes, sizes[largest])
+        best = np.lexsort((steps, -candidates))[:_EVENTS]
+        self._event_steps = steps[best]
+        self._event_sizes = candidates[best]
+
+    def _class_columns(self) -> dict[str, Array]:
+        counts = in_class_order(self.counts.sum(1))
+        columns = {"steps": np.array(list(self._steps.counts.values()))}
+        if self.rows.in_batches:
+            columns["rows"] = counts.astype(int)
+        for name, sums in self.sums.items():
+            columns[name] = in_class_order(sums.sum(1)) / counts
+        if "mean" in self.sums:
+            largest = [self._largest[codes].max() for codes in CLASSES.values()]
+            columns["max"] = np.where(counts > 0, largest, np.nan)
+        return columns
+
+    def of_class(self, name: str, measure: str) -> float:
+        """One entry of the table `classes`, or the reason why there is none."""
+        if measure not in _FACTORS:
+            self._steps.require_sizes()
+        for column in _FACTORS.get(measure, ()):
+            if not self.rows.has(column):
+                raise Undefined(f"this recording has no `{column}`")
+        self.rows.require(self.counts, name)
+        if measure not in self._by_class:
+            raise Undefined("the learning rate is unknown; pass lr to the Recorder")
+        return float(self._by_class[measure][list(CLASSES).index(name)])
 
     def exceeding(self, name: str, other: str) -> float:
-        """The fraction of a class's updates above the summed sizes of the latest episode of the other kind."""
-        self._steps.require_updates()
-        self._steps.require(name, other)
-        of_kind = self._steps.has_peak == (other == "peak")
-        _, episode, size = self._gathered(name)
-        latest = np.maximum.accumulate(np.where(of_kind, np.arange(len(of_kind)), -1))[
-            episode
-        ]
-        if (latest < 0).all():
+        """How often a step of one class outweighs a whole episode of the other kind.
+
+        That is the latest such episode. In minibatches, sizes are summed over uses.
+        """
+        steps = self._steps
+        steps.require_sizes()
+        self.rows.require(self.counts, name, other)
+        steps.require(name, other)
+        sizes = self._size_by_step[steps.rows]
+        episode = steps.run_episodes[steps.rows]
+        episode_sizes = np.bincount(episode, sizes)
+
+        of_kind = steps.first + np.flatnonzero(steps.has_peak == (other == "peak"))
+        own = np.flatnonzero(steps.codes == (PEAK if name == "peak" else MATCHED))
+        latest = of_kind.searchsorted(episode[own]) - 1
+        follows = latest >= 0
+        if not follows.any():
             raise Undefined(f"no {name} step follows a {other} episode")
-        return float(np.mean((size > self._episode_sums[latest])[latest >= 0]))
+        rivals = episode_sizes[of_kind[latest[follows]]]
+        return float(np.mean(sizes[own[follows]] > rivals))
+
+    def classes(self) -> Table:
+        """Each class's numbers."""
+        return Table({"class": list(CLASSES)}, self._by_class)
+
+    def course(self) -> Table:
+        """Each class's mean size over training."""
+        sums = by_class(by_stretch(self.sums["mean"]))
+        counts = by_class(by_stretch(self.counts))
+        means = {f"{name}_mean": sums[name] / counts[name] for name in CLASSES}
+        return Table({"episode": self._steps.course_episodes()}, means)
 
     def distribution(self) -> Table:
-        counts = MEMBERS @ self._histogram
-        fractions = dict(
-            zip(CLASSES, counts / counts.sum(1, keepdims=True), strict=True)
-        )
-        return Table(
-            {"size_from": np.append(0, _EDGES), "size_to": np.append(_EDGES, np.inf)},
-            fractions,
-        )
+        """The fraction of each class's sizes in each bin."""
+        bins = {"size_from": np.append(0, _EDGES), "size_to": np.append(_EDGES, np.inf)}
+        counts = by_class(self._histogram)
+        return Table(bins, {name: own / own.sum() for name, own in counts.items()})
 
     def events(self) -> Table:
-        at, episode, size = self._gathered("events")
-        top = np.lexsort((at, -size))[:_EVENTS]
-        where = {
-            "episode": self._steps.first + episode[top],
-            "step": (at - self._steps.starts[episode])[top] + 1,
+        """The largest rows."""
+        at = self._event_steps
+        columns = {
+            "episode": self._steps.run_episodes[at],
+            "step": self.rows.run.take("t", at) + 1,
+            "class": NAME_OF_CODE[self._steps.run_codes[at]],
+            "size": self._event_sizes,
         }
-        classes = np.array(list(CLASSES))[self._steps.codes[at[top]]]
-        return Table(
-            {"rank": 1 + np.arange(len(top))},
-            {**where, "class": classes, "size": size[top]},
-            per_seed=True,
-        )
+        return Table({"rank": 1 + np.arange(len(at))}, columns, per_seed=True)

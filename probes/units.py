@@ -7,27 +7,34 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
 from tmpb_probe.loading.recordings import Recording
+from tmpb_probe.probes.core.gaps import chosen_gap
+from tmpb_probe.probes.core.live_units import live_units
 from tmpb_probe.probes.core.networks import Model
+from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result
-from tmpb_probe.probes.core.states import Gap, chosen_gap, visited
+from tmpb_probe.probes.core.states import visited
 from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table
-from tmpb_probe.probes.overlap import active_units
 
 GROUPS = ("shared", "peak_only", "steady_only")
 _CONDUCTANCES = tuple(f"{group}_conductance" for group in GROUPS)
 _ABLATIONS = tuple(f"gap_without_{group}" for group in GROUPS)
-_PATH_POINTS = 512
+_WHOLE = 0.01  # how far a whole layer may miss the gap, of the summed conductances
 
 
 def _describe(result: Result) -> str:
-    shared, peak, steady = (result.need(name) for name in _CONDUCTANCES)
-    return (
-        f"{result.about['gap']} is {result.need('gap'):.3g}. Shared units conduct {shared:.3g} of it, "
-        f"the peak episodes' own {peak:.3g} and the steady ones' own {steady:.3g}; "
-        f"without the shared units it is {result.need('gap_without_shared'):.3g}."
-    )
+    sentence = f"{result.about.get('gap')} is {result.need('gap'):.3g}."
+    if result.metrics["shared_conductance"] is not None:
+        shared, peak, steady = map(result.need, _CONDUCTANCES)
+        sentence += (
+            f" Shared units conduct {shared:.3g} of it, the peak episodes' own "
+            f"{peak:.3g} and the steady ones' own {steady:.3g}."
+        )
+    if result.metrics["gap_without_shared"] is not None:
+        without = result.need("gap_without_shared")
+        sentence += f" Without the shared units it is {without:.3g}."
+    return sentence
 
 
 @probe(channels=("weights",), describe=_describe)
@@ -36,118 +43,76 @@ def units(
     *,
     window: Window = None,
     peak_threshold: float | None = None,
+    peaks: PeakChoice = "reward",
     model: Any = None,
     state: str | int | None = None,
     versus: str | int | None = None,
 ) -> Result:
-    """Each unit's conductance for the gap at the window's last weights, and the gap with units set to 0."""
-    steps, gap = Steps(run, window, peak_threshold), chosen_gap(run, state, versus)
+    """Each unit's conductance for the gap, and the gap with units set to 0."""
+    steps = Steps(run, window, peak_threshold, peaks)
+    gap = chosen_gap(run, state, versus)
     result = steps.new_result(gap=gap.name)
+    result.headline = ("gap", "shared_conductance", "gap_without_shared")
     with result.defining("gap", *_CONDUCTANCES, "conductance_residual", *_ABLATIONS):
-        network, weights = Model(run, model), run.weights_at(steps.last)
+        network = Model(run, model)
+        weights = run.weights_at(steps.last)
         result.put({"gap": network.values(weights[None], gap.states)[0] @ gap.signs})
-        in_peak, in_steady = (
-            active[0] for active in active_units(network, weights[None], visited(steps))
-        )
+        members = _groups(network, weights, steps)
         if run.architecture and run.architecture.copies > 1:
             raise Undefined(
-                "each door has a network of its own, so no path through the units joins the two states"
+                "each door has a network of its own, so no path through the units "
+                "joins the two states"
             )
-        in_torch, layer = network.in_torch(gap.states), run["unit_layer"]
-        in_torch.shadow.bind(weights.copy())
-        members = dict(
-            zip(
-                GROUPS,
-                (in_peak & in_steady, in_peak & ~in_steady, in_steady & ~in_peak),
-                strict=True,
-            )
-        )
-        columns = {
-            "layer": layer,
-            "gap_without": np.array(
-                [
-                    _ablated(in_torch, gap, np.arange(len(layer)) == u)
-                    for u in range(len(layer))
-                ]
-            ),
-        }
+
+        from tmpb_probe.probes.core.unit_effects import UnitEffects  # imports torch
+
+        effects = UnitEffects(network.in_torch, weights, gap)
+        layer = run["unit_layer"]
+        numbers = np.arange(len(layer))
+        without_each = [effects.gap_without(numbers == unit) for unit in numbers]
+        columns = {"layer": layer, "gap_without": np.array(without_each)}
         with result.defining(*_CONDUCTANCES, "conductance_residual"):
-            columns["conductance"] = conductance = _conductance(in_torch)
-            result.put(
-                {
-                    "conductance_residual": np.abs(
-                        np.bincount(layer, conductance) - result.need("gap")
-                    ).max()
-                }
-            )
-            if result.need("conductance_residual") > 0.01 * np.abs(conductance).sum():
-                result.notes.append(
-                    "A layer does not conduct the whole gap: some path through the module skips it."
-                )
+            columns["conductance"] = effects.conductance()
+            counted = _of_one_layer(columns["conductance"], layer, result)
             steps.require("peak", "steady")
-            # Every layer conducts the whole gap, so groups are summed within one: the last.
-            in_last = conductance * (layer == layer.max())
-            result.put(
-                {
-                    f"{name}_conductance": in_last[chosen].sum()
-                    for name, chosen in members.items()
-                }
-            )
+            for name, chosen in members.items():
+                result.put({f"{name}_conductance": counted[chosen].sum()})
         with result.defining(*_ABLATIONS):
             steps.require("peak", "steady")
             columns["group"] = np.select(list(members.values()), GROUPS, "dead")
-            result.put(
-                {
-                    f"gap_without_{name}": _ablated(in_torch, gap, chosen)
-                    for name, chosen in members.items()
-                }
-            )
-        result.tables["units"] = Table(
-            {"unit": np.arange(len(layer))}, columns, per_seed=True
-        )
+            for name, chosen in members.items():
+                result.put({f"gap_without_{name}": effects.gap_without(chosen)})
+        result.tables["units"] = Table({"unit": numbers}, columns, per_seed=True)
     return result
 
 
-def _ablated(network: Any, gap: Gap, silenced: Array) -> float:
-    import torch
-
-    network.shadow.silenced = torch.from_numpy(silenced)
-    with torch.no_grad():
-        values = [network.shadow(state.clone()).item() for state in network.states]
-    network.shadow.silenced = None
-    return float(gap.signs @ values)
-
-
-def _conductance(network: Any) -> Array:
-    from captum.attr import LayerConductance
-
-    shadow, states = network.shadow, network.states
-    if len(states) < 2:
-        raise Undefined(
-            "conductance runs between two states; name them with --state and --versus"
-        )
-    if not states.is_floating_point():
-        raise Undefined(
-            "conductance needs inputs that can be interpolated, and the module takes whole numbers"
-        )
-    shadow(states[0].clone())
-    layers = [layer for layer, _ in shadow.taps]
-    if len(set(layers)) < len(layers):
-        raise Undefined(
-            "the module calls one layer twice, and captum would report only the last call"
-        )
-    inputs, baseline = (
-        states if states.dim() > 2 and states.shape[1] == 1 else states[:, None]
-    )
-    options = {
-        "n_steps": _PATH_POINTS,
-        "method": "riemann_trapezoid",
-        "attribute_to_layer_input": shadow.hidden_names is None,
+def _groups(model: Model, weights: Array, steps: Steps) -> dict[str, Array]:
+    """Each group's units, as a mask."""
+    live = live_units(model, weights[None], visited(steps)).at(0)
+    return {
+        "shared": live.shared,
+        "peak_only": live.in_peak & ~live.in_steady,
+        "steady_only": live.in_steady & ~live.in_peak,
     }
-    found = [
-        LayerConductance(lambda x: shadow(x).reshape(-1), layer).attribute(
-            inputs, baseline, **options
+
+
+def _of_one_layer(conductance: Array, layer: Array, result: Result) -> Array:
+    """The conductances of the last layer that carries the whole gap, and else 0.
+
+    In a chain every layer carries it, so a sum over several would count it again.
+    """
+    missed = np.abs(np.bincount(layer, conductance) - result.need("gap"))
+    result.put({"conductance_residual": missed.max()})
+    is_whole = missed <= _WHOLE * np.abs(conductance).sum()
+    if not is_whole.all():
+        result.notes.append(
+            "A layer does not conduct the whole gap: "
+            "some path through the module skips it."
         )
-        for layer in layers
-    ]
-    return np.concatenate([part.detach().numpy().ravel() for part in found])
+    if is_whole.any():
+        return np.asarray(conductance * (layer == np.flatnonzero(is_whole)[-1]))
+    if len(missed) == 1:
+        return conductance
+    raise Undefined(
+        "no one hidden layer conducts the whole gap; the table has each unit's part"
+    )

@@ -30,5 +30,8 @@ def _has_collapsed(run: Recording) -> bool:
         return False
     truth = run["true_value"]
     states = np.flatnonzero(np.isfinite(truth))
-    estimates = Model(run).values(run.weights_at(-1)[None], states)
-    return bool(np.ptp(estimates) == 0 and np.ptp(truth[states]) > 0)
+    weights = run.weights_at(-1)
+    estimates = Model(run).values(weights[None], states)
+    if np.ptp(estimates) != 0 or np.ptp(truth[states]) == 0:
+        return False
+    return bool((weights != run.weights_at(0)).any())  # a table still at 0 has not

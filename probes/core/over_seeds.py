@@ -1,5 +1,6 @@
 """Means, fractions and paired differences of results, over seeds."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,6 @@ def pooled(results: list[Result]) -> Result:
         return results[0]
 
     sound = [result for result in results if _is_sound(result.runs[0])]
-    notes = list(dict.fromkeys(note for result in sound for note in result.notes))
     total = replace(
         (sound or results)[0],
         metrics={},
@@ -31,7 +31,8 @@ def pooled(results: list[Result]) -> Result:
         intervals={},
         tables={},
         runs=runs,
-        notes=notes,
+        notes=_pooled_notes(sound),
+        about=_pooled_about(sound or results),
     )
     total.notes[:0] = [
         f"{total.count(failure)} of {len(runs)} runs {failure} "
@@ -53,6 +54,39 @@ def pooled(results: list[Result]) -> Result:
 
 def _is_sound(run: dict[str, Any]) -> bool:
     return run["status"] not in FAILURES
+
+
+def _pooled_notes(sound: list[Result]) -> list[str]:
+    """A note that only some seeds have, or that differs in its numbers, names them."""
+    alike: dict[str, dict[int, str]] = {}
+    for result in sound:
+        for note in result.notes:
+            wording = re.sub(r"[0-9][0-9.e+-]*", "", note)
+            alike.setdefault(wording, {})[result.runs[0]["seed"]] = note
+
+    notes = []
+    for by_seed in alike.values():
+        seed, note = next(iter(by_seed.items()))
+        others = len(by_seed) - 1
+        if len(set(by_seed.values())) > 1:
+            note = f"Seed {seed}, and {others} more with other numbers: {note}"
+        elif not others and len(sound) > 1:
+            note = f"Seed {seed}: {note}"
+        elif len(by_seed) < len(sound):
+            note = f"Seed {seed} and {others} more: {note}"
+        notes.append(note)
+    return notes
+
+
+def _pooled_about(results: list[Result]) -> dict[str, str]:
+    """Words that differ among the seeds say so."""
+    about = {}
+    for name in dict.fromkeys(name for result in results for name in result.about):
+        found = [result for result in results if name in result.about]
+        about[name] = found[0].about[name]
+        if any(result.about.get(name) != about[name] for result in results):
+            about[name] += f" (in seed {found[0].runs[0]['seed']}; others differ)"
+    return about
 
 
 def _pool_metric(total: Result, name: str, sound: list[Result]) -> None:

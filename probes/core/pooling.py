@@ -14,7 +14,7 @@ import numpy as np
 from tmpb_probe.digests import is_built_in
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.parallel import cores, ordered_map
+from tmpb_probe.parallel import ordered_map
 from tmpb_probe.probes.core.endings import ending_of
 from tmpb_probe.probes.core.groups import (
     Identity,
@@ -28,8 +28,7 @@ from tmpb_probe.probes.core.sources import Source, opened, sources_in
 from tmpb_probe.progress import Progress
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS
 
-_FILES_A_PROCESS = 32  # about what pays for starting one
-_TABLES_OF_ONE_RUN = ("transitions",)  # as long as the run, so too long to stack
+_SECONDS_A_FILE = 0.025
 
 
 def probe(
@@ -57,8 +56,8 @@ def probe(
         if not sources:
             raise BadInput("a probe needs at least one recording")
         measure = functools.partial(_measure, many_runs, options, len(sources))
-        processes = _processes_for(function, sources, options)
-        measured = ordered_map(measure, sources, processes)
+        seconds = _seconds_for_processes(function, sources, options)
+        measured = ordered_map(measure, sources, python_seconds=seconds)
         with Progress(function.__name__, len(sources)) as progress, closing(measured):
             groups = by_identity(progress.counting(measured))
 
@@ -74,15 +73,18 @@ def probe(
     return many_runs
 
 
-def _processes_for(
+def _seconds_for_processes(
     function: Callable[..., Any], sources: list[Source], options: dict[str, Any]
-) -> int:
-    """Opening and probing a small file is mostly Python, which threads cannot share."""
+) -> float:
+    """The work that other processes could take: our own probes, on files.
+
+    Opening and probing a small file is mostly Python, which threads cannot share.
+    """
     only_files = all(isinstance(source, Path) for source in sources)
     users_code = any(map(callable, options.values())) or not is_built_in(function)
     if users_code or not only_files:
         return 0
-    return min(cores(), len(sources) // _FILES_A_PROCESS)
+    return _SECONDS_A_FILE * len(sources)
 
 
 def _measure(
@@ -97,8 +99,8 @@ def _measure(
             raise
         result = _signed(Result(notes=[f"{reason}."]), probe.__name__, run)
     if run_count > 1:
-        for name in _TABLES_OF_ONE_RUN:
-            result.tables.pop(name, None)
+        tables = result.tables.items()
+        result.tables = {name: table for name, table in tables if not table.long}
     return identity_of(run), result
 
 

@@ -1,7 +1,7 @@
 """95% intervals. Seeds are the unit, never steps."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from tmpb_probe.arrays import Array
 
 COVERAGE = 0.95
 Z95 = 1.959963984540054
-RESAMPLES = 2000
 
 _NEWTON_STEPS = 12
 _QUADRATURE_POINTS = 16
@@ -77,48 +76,3 @@ def _quadrature() -> tuple[Array, Array]:
     """Gauss-Legendre points and weights for integrals from 0 to 1."""
     points, weights = np.polynomial.legendre.leggauss(_QUADRATURE_POINTS)
     return (points + 1) / 2, weights / 2
-
-
-@lru_cache(maxsize=2)
-def _draws(seeds: int, batch: int, size: int) -> Array:
-    """Seed × resample: how often each seed is drawn. The same for every quantity, which keeps contrasts paired."""
-    picks = np.random.default_rng([seeds, batch]).integers(seeds, size=(size, seeds))
-    counts = np.bincount(
-        (picks + seeds * np.arange(size)[:, None]).ravel(), minlength=size * seeds
-    )
-    return counts.reshape(size, seeds).T.astype(float)
-
-
-def resampled_means(samples: Array) -> Array:
-    """Replace the last axis, of seeds, by the means of a seeded bootstrap over them."""
-    seeds, present = samples.shape[-1], ~np.isnan(samples)
-    size = max(1, min(RESAMPLES, 2_000_000 // seeds))
-    filled, means = np.where(present, samples, 0.0), []
-    for batch in range(-(-RESAMPLES // size)):
-        draws = _draws(seeds, batch, size)
-        with np.errstate(invalid="ignore"):
-            means.append(filled @ draws / (seeds if present.all() else present @ draws))
-    return np.concatenate(means, -1)[..., :RESAMPLES]
-
-
-def percentiles(resampled: Array) -> tuple[Array, Array]:
-    """The middle 95% along the last axis, without NaN."""
-    ordered = np.sort(resampled, -1)
-    last = np.maximum(0, (~np.isnan(ordered)).sum(-1, keepdims=True) - 1)
-    low, high = (
-        np.take_along_axis(ordered, np.rint(q * last).astype(int), -1)[..., 0]
-        for q in (0.025, 0.975)
-    )
-    return low, high
-
-
-def bootstrap(samples: Array) -> tuple[Array, Array]:
-    """The interval of the mean over the last axis; NaN with fewer than two seeds."""
-    rows = samples.reshape(-1, samples.shape[-1])
-    ends = np.empty((2, len(rows)))
-    for start in range(0, len(rows), 1000):
-        ends[:, start : start + 1000] = percentiles(
-            resampled_means(rows[start : start + 1000])
-        )
-    ends[:, (~np.isnan(rows)).sum(1) < 2] = np.nan
-    return ends[0].reshape(samples.shape[:-1]), ends[1].reshape(samples.shape[:-1])
