@@ -26,7 +26,7 @@ def stretches_text(points: Array, chosen: Array) -> str:
 
 
 def lambdas_text(lambdas: Array, chosen: Array) -> str:
-    """ "λ = 0.2–0.4", or "no λ"."""
+    """Such as `λ = 0.2–0.4`, or else `no λ`."""
     if not chosen.any():
         return "no λ"
     return f"λ = {stretches_text(lambdas, chosen)}"

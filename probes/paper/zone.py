@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from tmpb_probe.errors import BadInput
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.probes.core.preference import VOID_MEANING
-from tmpb_probe.probes.core.report import Report
+from tmpb_probe.probes.core.report import Part, Report
 from tmpb_probe.probes.core.result import optimizer_caveat
 from tmpb_probe.probes.core.table import (
-    MOST_DOORS,
     Table,
     notable,
     settings_text,
+    shown_doors,
     with_interval,
 )
 from tmpb_probe.probes.paper.cells import (
@@ -172,28 +173,23 @@ class Zone(Report):
         if best_doors_of(self.sweep).all():
             return "The doors are equally good, so there is no worse one to prefer."
 
-        unknown = int((self.tally.void & ~self.tally.in_zone).sum())
+        unknown = (self.tally.void & ~self.tally.in_zone).sum()
         cells = len(self._cells)
+        doubt = f"In {unknown:,} of {cells:,} cells {VOID_MEANING}"
         if unknown == cells:
             return f"Nothing can be said of a zone: in every cell {VOID_MEANING}."
-        caveat = ""
-        if unknown:
-            caveat = f" In {unknown:,} of {cells:,} cells {VOID_MEANING}."
-        if not self._stretches and unknown:
-            return f"{caveat[1:]} In no other do most seeds prefer a worse door."
+        if unknown and not self._stretches:
+            return f"{doubt}. In no other do most seeds prefer a worse door."
         if not self._stretches:
             return "In no cell do most seeds prefer a worse door."
 
-        where = "; ".join(map(str, self._stretches[:_MOST_STRETCHES_NAMED]))
-        if len(self._stretches) > _MOST_STRETCHES_NAMED:
-            more = len(self._stretches) - _MOST_STRETCHES_NAMED
-            where += f", in {more} more stretches"
+        named = self._stretches[:_MOST_STRETCHES_NAMED]
+        finding = f"Most seeds prefer a worse door at {'; '.join(map(str, named))}"
+        if len(named) < len(self._stretches):
+            finding += f", in {len(self._stretches) - len(named)} more stretches"
         if unknown:
-            return (
-                f"Most seeds prefer a worse door at {where}.{caveat[:-1]},"
-                " so the zone may reach further."
-            )
-        return f"Most seeds prefer a worse door at {where}, and nowhere else."
+            return f"{finding}. {doubt}, so the zone may reach further."
+        return f"{finding}, and nowhere else."
 
     def _failures(self) -> str:
         tally = self.tally
@@ -208,7 +204,15 @@ class Zone(Report):
             sentence += f". {tally.tied.sum():,} tied, which is not inverted"
         return f"{sentence}."
 
-    def _shown_row(self, cell: Cell) -> dict[str, Any]:
+    def _shown_doors(self) -> list[str]:
+        sweep = self.sweep
+        if not sweep.doors:
+            return []
+        contrasted = astuple(sweep.contrast) if sweep.contrast else ()
+        first_cell = sweep["true_value"].reshape(-1, len(sweep.doors))[0]
+        return [sweep.doors[door] for door in shown_doors(first_cell, contrasted)]
+
+    def _shown_row(self, cell: Cell, doors: list[str]) -> dict[str, Any]:
         row: dict[str, Any] = {
             name: str(cell.settings[name]).lower() for name in self.axes or ["lambda"]
         }
@@ -219,10 +223,10 @@ class Zone(Report):
         for outcome in ("tied", "diverged", "collapsed"):
             if getattr(self.tally, outcome).any():
                 row[outcome] = getattr(cell, outcome)
-        for door in self.sweep.doors[:MOST_DOORS]:
+        for door in doors:
             row[f"V({door})"] = cell.values[door].value
-        for door in list(cell.chosen)[:MOST_DOORS]:
-            row[f"chosen({door})"] = cell.chosen[door].value
+        if cell.chosen:
+            row |= {f"chosen({door})": cell.chosen[door].value for door in doors}
         for name in self.shown_metrics:
             metric = cell.metrics[name]
             row[name] = with_interval(metric.value, metric.interval)
@@ -230,18 +234,21 @@ class Zone(Report):
                 row[name] += f" ({metric.seeds} seeds)"
         return row
 
-    def shown(self) -> list[Table | str]:
-        rows = [self._shown_row(cell) for cell in self._cells[:_MOST_CELLS_SHOWN]]
-        parts: list[Table | str] = [self.summary, Table.of_rows(rows)]
-        limits = (
-            ("cells", len(self._cells), _MOST_CELLS_SHOWN),
-            ("doors", len(self.sweep.doors), MOST_DOORS),
-        )
-        for what, count, most in limits:
-            if count > most:
-                parts.append(
-                    f"These are the first {most} of {count:,} {what}; --csv has all."
-                )
+    def shown(self) -> list[Part]:
+        doors = self._shown_doors()
+        cells = self._cells[:_MOST_CELLS_SHOWN]
+        rows = [self._shown_row(cell, doors) for cell in cells]
+        parts: list[Part] = [self.summary, Table.of_rows(rows, keys=self.axes)]
+        if len(cells) < len(self._cells):
+            parts.append(
+                f"These are the first {len(cells)} of {len(self._cells):,} cells; "
+                "--csv has all."
+            )
+        if len(doors) < len(self.sweep.doors):
+            parts.append(
+                f"These are {len(doors)} of {len(self.sweep.doors):,} doors, with the "
+                "best among them; --csv has all."
+            )
         return [*parts, *optimizer_caveat(self.axes.get("opt", ()))]
 
     def main_table(self) -> Table:

@@ -314,5 +314,45 @@ def test_effects_are_the_planted_numbers():
         (0.5, 0.5 - reach, 0.5 + reach), abs=1e-4
     )
     assert effect("rmsprop-removes", under("rmsprop", (90, 5, 20, 0, 0)))[0] == 0.2
+    assert effect("overestimation-needs-sharing", valued(30, table=11))[0] == -1
+    off = optimizers(trial(ZONE, off=0.3), trial())
+    assert effect("adaptive-is-necessary", off)[0] == pytest.approx(0.3 / PEAK)
     assert effect("zone", under("baseline", failed=(100, 0, 0, 0, 0)))[0] == 0
     assert judge(CLAIMS["zone"], under("baseline", failed=(100,) * 5)).effect is None
+
+
+@pytest.mark.parametrize(
+    ("name", "planted", "why"),
+    [
+        (
+            "needs-peak",
+            under("spread", UNSURE),
+            "with the peak spread over the steps up to it, about half the seeds are "
+            "inverted at λ = 0.25–0.5",
+        ),
+        (
+            "zone",
+            under("baseline", failed=(0, 0, 0, 0, 100)),
+            "over 10% of the runs diverged, collapsed or tied at λ = 1",
+        ),
+        (
+            "overestimation",
+            valued(scatter(12, 1)),
+            "over the zone it is valued at 12, for a true 12, which the interval "
+            "includes",
+        ),
+        (
+            "overestimation",
+            valued(-3, truth=(-8, -12), best_prefix=0),
+            "over the zone it is valued at -3, for a true -12; a learner that has yet "
+            "to learn the negative rewards may give 0",
+        ),
+        (
+            "end-matters",
+            without_end(1, true_move=0),
+            "the end reward adds nothing to the true value",
+        ),
+    ],
+)
+def test_an_open_claim_says_why(name, planted, why):
+    assert judge(CLAIMS[name], planted)[:2] == (OPEN, why)
