@@ -1,45 +1,20 @@
 """`analyze`: run probes on recordings, or find the zone of a sweep."""
 
-import json
+import inspect
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from tmpb_probe.cli import current, options
-from tmpb_probe.cli.options import PATH, example, given, together
-from tmpb_probe.errors import BadInput, Undefined
-from tmpb_probe.progress import note
+from tmpb_probe.cli import current
+from tmpb_probe.cli.help_pages import CLASSES, STEPS, Command, Group
+from tmpb_probe.cli.options import PATH, Decorator, given, together
+from tmpb_probe.cli.outputs import Outputs, with_outputs
+from tmpb_probe.errors import BadInput
+from tmpb_probe.user_model import user_model
 
-PROBES = {
-    "shocks": "Update sizes at peak and steady steps.",
-    "share": "Each class of steps' share of the updates.",
-    "overlap": "Units and gradients that both kinds of episode share.",
-    "values": "Estimates against true values.",
-    "credit": "Which updates moved the gap between two values.",
-    "units": "Which hidden units carry that gap.",
-}
-_OF_A_GAP = ("credit", "units")
-
-_outputs = together(
-    options.as_json,
-    click.option(
-        "--csv",
-        type=PATH,
-        metavar="FILE",
-        help="Write the main table, or --table, to this file.",
-    ),
-    click.option(
-        "--table", metavar="NAME", help="The table for --csv, such as course."
-    ),
-    click.option(
-        "--figure",
-        type=PATH,
-        metavar="FILE",
-        help="A PNG, SVG or PDF.  [default: a PNG beside the input]",
-    ),
-)
-_inputs = together(
+_RECORDINGS = together(
     click.argument("paths", type=PATH, nargs=-1, metavar="[RECORDING|DIR]..."),
     click.option(
         "--window",
@@ -47,119 +22,123 @@ _inputs = together(
         help="Only the episodes from A up to, not including, B; they count from 0.",
     ),
     click.option(
+        "--peaks",
+        metavar="RULE",
+        help="What a peak is: an outlying reward or td-error, a terminal step, or "
+        "STEPS.  [default: reward]",
+    ),
+    click.option(
         "--peak-threshold",
         metavar="R",
-        help="The |reward| from which a step is a peak.",
+        help="The |reward|, or the |td-error|, from which a step is a peak.",
     ),
 )
-_gap = together(
+_MODEL = click.option(
+    "--model",
+    metavar="MODULE:FUNCTION",
+    help="For a recording of your own torch module: the function from a seed to one, "
+    "as package.module:function.",
+)
+_GAP = together(
     click.option(
         "--state",
+        metavar="STATE",
         help="DOOR, DOOR:STEP or a state's number.  [default: the peak door's start]",
     ),
     click.option(
         "--versus",
-        help="The state whose value is subtracted.  [default: none, if --state is given]",
+        metavar="STATE",
+        help="The state whose value is subtracted.  "
+        "[default: none, if --state is given]",
     ),
+)
+_WATCH = click.option(
+    "--watch",
+    metavar="NAME",
+    help="The quantity to explain, of those that a Recorder watched.  "
+    "[default: the first]",
 )
 
 
+class ProbeCommand(NamedTuple):
+    """What `--help` knows of a probe without importing it."""
+
+    summary: str
+    options: tuple[Decorator, ...] = ()
+
+
+PROBES = {
+    "shocks": ProbeCommand("Update sizes at peak and steady steps."),
+    "share": ProbeCommand("Each class of steps' share of the updates."),
+    "overlap": ProbeCommand(
+        "Units and gradients that both kinds of episode share.", (_MODEL,)
+    ),
+    "values": ProbeCommand("Estimates against true values.", (_MODEL,)),
+    "credit": ProbeCommand(
+        "Which updates moved a value, or the gap between two.", (_MODEL, _GAP, _WATCH)
+    ),
+    "units": ProbeCommand("Which hidden units carry that gap.", (_MODEL, _GAP)),
+}
+
+
 @click.group(
-    epilog=example(
-        "analyze shocks", "analyze all runs/sgd runs/rmsprop", "analyze zone"
-    )
+    cls=Group,
+    terms=[CLASSES],
+    examples=["analyze shocks", "analyze all runs/sgd runs/rmsprop", "analyze zone"],
 )
 def analyze() -> None:
     """Probe recordings, or find the zone of a sweep.
 
-    With no path, this reads what the last record or sweep gave. Seeds of one setting are pooled, and
+    With no path, this reads what the last record or sweep gave. A folder stands for
+    the recordings in it and in its subfolders. Seeds of one setting are pooled, and
     different settings stand side by side.
     """
 
 
-def _add_probe(name: str, summary: str) -> None:
-    def command(
-        paths: tuple[Path, ...],
-        as_json: bool,
-        csv: Path | None,
-        table: str | None,
-        figure: Path | None,
-        **choices: Any,
-    ) -> None:
-        from tmpb_probe import probes
-
-        _check_outputs(csv, table, figure)
-        paths = paths or (current.recall("record"),)
-        _emit(
-            getattr(probes, name)(*paths, **given(choices)),
-            paths,
-            as_json,
-            csv,
-            table,
-            figure,
-        )
-
-    decorated = together(_inputs, *[_gap] * (name in _OF_A_GAP), _outputs)(command)
-    analyze.command(
+def _add_probe(name: str, probe: ProbeCommand) -> None:
+    @analyze.command(
         name,
-        help=summary,
-        epilog=example(
-            f"analyze {name}", f"analyze {name} run.h5 --window 0:100 --json"
-        ),
-    )(decorated)
-
-
-for _name, _summary in PROBES.items():
-    _add_probe(_name, _summary)
-
-
-@analyze.command(
-    "all", epilog=example("analyze all", "analyze all run.h5 --figure run.pdf")
-)
-@together(_inputs, _gap, _outputs)
-def all_probes(
-    paths: tuple[Path, ...],
-    as_json: bool,
-    csv: Path | None,
-    table: str | None,
-    figure: Path | None,
-    **choices: Any,
-) -> None:
-    """Every probe that the recordings allow. Each probe's name is added to those of --csv and --figure."""
-    from tmpb_probe import probes
-
-    _check_outputs(csv, table, figure)
-    paths, found = paths or (current.recall("record"),), {}
-    written = False
-    for name in PROBES:
-        chosen = {
-            key: value
-            for key, value in given(choices).items()
-            if name in _OF_A_GAP or key not in ("state", "versus")
-        }
-        result = getattr(probes, name)(*paths, **chosen)
-        own_csv, own_figure = (
-            path and path.with_stem(f"{path.stem}-{name}") for path in (csv, figure)
-        )
-        if own_csv and (table is None or table in result.tables):
-            result.to_csv(own_csv, table)
-            written = True
-        if as_json:
-            found[name] = json.loads(result.to_json())
-        else:
-            result.print()
-        if own_figure or not as_json:
-            _save_figure(result, own_figure or _beside(paths, name), required=False)
-    if csv and not written:
-        raise BadInput(f"no probe has a table {table!r}")
-    if as_json:
-        click.echo(json.dumps(found))
-
-
-@analyze.command(
-    epilog=example(
-        "analyze zone", "analyze zone grid.h5 --csv zone.csv --figure zone.pdf"
+        cls=Command,
+        help=probe.summary,
+        terms=[CLASSES, STEPS],
+        examples=[f"analyze {name}", f"analyze {name} run.h5 --window 0:100 --json"],
     )
+    @together(_RECORDINGS, *probe.options)
+    @with_outputs
+    def one_probe(paths: tuple[Path, ...], outputs: Outputs, **choices: Any) -> None:
+        paths = paths or (current.recall("record"),)
+        outputs.emit(_run_probe(name, paths, choices), _beside(paths, name))
+
+
+for _name, _probe in PROBES.items():
+    _add_probe(_name, _probe)
+
+
+@analyze.command(
+    "all",
+    cls=Command,
+    terms=[CLASSES, STEPS],
+    examples=["analyze all", "analyze all run.h5 --figure run.pdf"],
+)
+@together(_RECORDINGS, _MODEL, _GAP, _WATCH)
+@with_outputs
+def all_probes(paths: tuple[Path, ...], outputs: Outputs, **choices: Any) -> None:
+    """Every probe, in brief.
+
+    Each probe's name is added to those of --csv and --figure.
+    """
+    if outputs.panels:
+        raise BadInput("--panel names a panel of one probe; run that probe alone")
+    for name in PROBES:
+        outputs.for_one_of_several(name).check()
+    paths = paths or (current.recall("record"),)
+    results = [_run_probe(name, paths, choices) for name in PROBES]
+    outputs.emit_all(results, partial(_beside, paths))
+
+
+@analyze.command(
+    cls=Command,
+    examples=["analyze zone", "analyze zone grid.h5 --csv zone.csv --figure zone.pdf"],
 )
 @click.argument("path", type=PATH, required=False, metavar="[SWEEP]")
 @click.option(
@@ -167,66 +146,36 @@ def all_probes(
     "metrics",
     multiple=True,
     metavar="NAME",
-    help="Show and draw this metric, such as share_peak_share.",
+    help="Show and draw this metric, such as share_peak_share; repeatable.",
 )
-@_outputs
-def zone(
-    path: Path | None,
-    metrics: tuple[str, ...],
-    as_json: bool,
-    csv: Path | None,
-    table: str | None,
-    figure: Path | None,
-) -> None:
+@with_outputs
+def zone(path: Path | None, metrics: tuple[str, ...], outputs: Outputs) -> None:
     """Where most seeds of a sweep prefer the worse door."""
     from tmpb_probe import probes
 
-    _check_outputs(csv, table, figure)
     path = path or current.recall("sweep")
-    result = probes.zone(path, metrics)
-    _emit(result, (path,), as_json, csv, table, figure)
+    outputs.emit(probes.zone(path, metrics), _beside((path,), "zone"))
 
 
-def _check_outputs(csv: Path | None, table: str | None, figure: Path | None) -> None:
-    from tmpb_probe.probes.core.report import figure_format
+def _run_probe(name: str, paths: tuple[Path, ...], choices: dict[str, Any]) -> Any:
+    """The probe gets those of the choices that it takes."""
+    from tmpb_probe import probes
 
-    if table and not csv:
-        raise BadInput("--table chooses what --csv writes; give --csv FILE too")
-    if figure:
-        figure_format(figure)
-
-
-def _emit(
-    result: Any,
-    paths: tuple[Path, ...],
-    as_json: bool,
-    csv: Path | None,
-    table: str | None,
-    figure: Path | None,
-) -> None:
-    if csv:
-        result.to_csv(csv, table)
-    click.echo(result.to_json()) if as_json else result.print()
-    if figure or not as_json:
-        _save_figure(
-            result, figure or _beside(paths, result.name), required=bool(figure)
-        )
+    probe = getattr(probes, name)
+    taken = inspect.signature(probe).parameters
+    chosen = {key: value for key, value in given(choices).items() if key in taken}
+    if "model" in chosen:
+        chosen["model"] = user_model(chosen["model"])
+    return probe(*paths, **chosen)
 
 
 def _beside(paths: tuple[Path, ...], name: str) -> Path:
-    name += "-compared" * (len(paths) > 1)
-    return (
-        paths[0] / f"{name}.png"
-        if paths[0].is_dir()
-        else paths[0].with_name(f"{paths[0].stem}.{name}.png")
-    )
+    """Where a figure goes unless the user names a file."""
+    from tmpb_probe.recording.publish import short_name
 
-
-def _save_figure(result: Any, path: Path, required: bool) -> None:
-    try:
-        result.figure(path)
-        note(f"Figure: {path}")
-    except (Undefined, OSError) as reason:
-        if required:
-            raise
-        note(f"No figure: {reason}.")
+    first = paths[0]
+    if len(paths) > 1:
+        name += "-compared"
+    if first.is_dir():
+        return first / f"{name}.png"
+    return first.with_name(f"{short_name(first.stem)}.{name}.png")

@@ -1,22 +1,30 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tmpb_probe.settings import DECLARED, option_name
+from tmpb_probe.settings import DECLARED, DEFAULT_TASK, option_name
 
 PATH = click.Path(path_type=Path)
 Decorator = Callable[[Any], Any]
 
-
-def example(*lines: str) -> str:
-    return "\b\nExample:\n" + "\n".join(f"  tmpb-probe {line}" for line in lines)
+_METAVARS = {
+    "hidden": "WIDTHS",
+    "explore": "P",
+    "scale": "K",
+    "scale_at": "STEPS",
+    "true_targets": "STEPS",
+    "min_gain": "G",
+    "max_gain": "G",
+}
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """One decorator that adds these options, in this order."""
+
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -25,35 +33,37 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the user gave, so that Python's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def _setting(name: str) -> Decorator:
-    default, domain, meaning, scope = DECLARED[name]
-    where = f" Only with {scope.text}." if scope.text else ""
-    return click.option(
-        option_name(name),
-        name,
-        metavar="X",
-        help=f"{meaning}: {domain.allowed}.{where}  [default: {str(default).lower()}]",
-    )
+    declared = DECLARED[name]
+    text = f"{declared.meaning}: {declared.domain.allowed}."
+    if declared.scope.text:
+        text += f" Only with {declared.scope.text}."
+    text += f"  [default: {str(declared.default).lower()}]"
+    metavar = _METAVARS.get(name, "X" if declared.domain.numeric else "NAME")
+    return click.option(option_name(name), name, metavar=metavar, help=text)
 
 
 settings = together(
     click.option(
         "--task",
         metavar="NAME",
-        help="two-door, random-walk, gym:ID or a reward table's file.  [default: two-door]",
+        help="two-door, random-walk, gym:ID or a reward table's file.  "
+        f"[default: {DEFAULT_TASK}]",
     ),
     *map(_setting, DECLARED),
     click.option(
-        "--seed", type=int, default=0, show_default=True, help="The first seed."
+        "--seed",
+        type=int,
+        default=0,
+        show_default=True,
+        metavar="N",
+        help="The first seed.",
     ),
-)
-force = click.option("--force", is_flag=True, help="Replace an existing file.")
-as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object instead."
-)
-workers = together(
-    click.option("--jobs", type=int, help="Cores to use.  [default: all]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
 )
 seeds = click.option(
     "--seeds",
@@ -63,7 +73,11 @@ seeds = click.option(
     metavar="COUNT",
     help="Seeds for each cell.",
 )
-
-
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+force = click.option("--force", is_flag=True, help="Replace an existing file.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object instead."
+)
+workers = together(
+    click.option("--jobs", type=int, metavar="N", help="Cores to use.  [default: all]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+)
