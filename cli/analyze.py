@@ -106,8 +106,11 @@ def _add_probe(name: str, probe: ProbeCommand) -> None:
     @together(_RECORDINGS, *probe.options)
     @with_outputs
     def one_probe(paths: tuple[Path, ...], outputs: Outputs, **choices: Any) -> None:
+        from tmpb_probe import probes
+
         paths = paths or (current.recall("record"),)
-        outputs.emit(_run_probe(name, paths, choices), _beside(paths, name))
+        result = getattr(probes, name)(*paths, **_keywords(choices))
+        outputs.emit(result, _beside(paths, name))
 
 
 for _name, _probe in PROBES.items():
@@ -127,12 +130,19 @@ def all_probes(paths: tuple[Path, ...], outputs: Outputs, **choices: Any) -> Non
 
     Each probe's name is added to those of --csv and --figure.
     """
+    from tmpb_probe import probes
+
     if outputs.panels:
         raise BadInput("--panel names a panel of one probe; run that probe alone")
     for name in PROBES:
         outputs.for_one_of_several(name).check()
     paths = paths or (current.recall("record"),)
-    results = [_run_probe(name, paths, choices) for name in PROBES]
+    keywords = _keywords(choices)
+    results = []
+    for name in PROBES:
+        probe = getattr(probes, name)
+        taken = keywords.keys() & inspect.signature(probe).parameters
+        results.append(probe(*paths, **{key: keywords[key] for key in taken}))
     outputs.emit_all(results, partial(_beside, paths))
 
 
@@ -157,16 +167,11 @@ def zone(path: Path | None, metrics: tuple[str, ...], outputs: Outputs) -> None:
     outputs.emit(probes.zone(path, metrics), _beside((path,), "zone"))
 
 
-def _run_probe(name: str, paths: tuple[Path, ...], choices: dict[str, Any]) -> Any:
-    """The probe gets those of the choices that it takes."""
-    from tmpb_probe import probes
-
-    probe = getattr(probes, name)
-    taken = inspect.signature(probe).parameters
-    chosen = {key: value for key, value in given(choices).items() if key in taken}
-    if "model" in chosen:
-        chosen["model"] = user_model(chosen["model"])
-    return probe(*paths, **chosen)
+def _keywords(choices: dict[str, Any]) -> dict[str, Any]:
+    keywords = given(choices)
+    if "model" in keywords:
+        keywords["model"] = user_model(keywords["model"])
+    return keywords
 
 
 def _beside(paths: tuple[Path, ...], name: str) -> Path:

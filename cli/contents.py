@@ -29,6 +29,7 @@ class Entry:
     seeds: list[int] = field(default_factory=list)
     axes: list[str] = field(default_factory=list)
     identity: tuple[Any, ...] = ()  # with the settings, equal for seeds of one run
+    own_loop: bool = False  # then our defaults say nothing about it
     problem: str = ""
 
     @property
@@ -138,4 +139,5 @@ def _recording(path: Path, verify: bool) -> Entry:
         statuses=Counter([status]),
         seeds=[] if header.seed is None else [header.seed],
         identity=(header.task.digest, header.every, header.channels),
+        own_loop=not header.task.digest,
     )

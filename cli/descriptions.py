@@ -25,13 +25,18 @@ def listing(entries: Sequence[Entry]) -> str:
 
 
 def _brief(entry: Entry) -> str:
-    parts = [settings_text(not_at_default(entry.settings, {})) or "default settings"]
+    if entry.own_loop:
+        parts = ["your own loop", settings_text(entry.settings)]
+    else:
+        changed = not_at_default(entry.settings, {})
+        parts = [settings_text(changed) or "default settings"]
     if entry.kind == "sweep":
         parts.insert(0, f"sweep over {', '.join(entry.axes or ['seeds'])}")
     if entry.seeds:
         word = "seed" if len(entry.seeds) == 1 else "seeds"
         parts.append(f"{word} {entry.seeds_text()}")
-    return "; ".join([*parts, entry.status_text(), size_text(entry.size)])
+    parts += [entry.status_text(), size_text(entry.size)]
+    return "; ".join(filter(None, parts))
 
 
 def description(entry: Entry, with_datasets: bool) -> str:

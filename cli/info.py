@@ -33,9 +33,10 @@ def info(path: Path | None) -> None:
 @click.command("list", cls=Command, examples=["list", "list runs"])
 @click.argument("folder", type=PATH, default=current.FOLDER, metavar="[DIR]")
 def list_files(folder: Path) -> None:
-    """List the recordings and sweeps in a folder, by default ./recordings.
+    """List the recordings and sweeps in a folder.
 
-    Subfolders count too. Only the settings that are not defaults are shown.
+    By default it is ./recordings. Subfolders count too. Only the settings that are not
+    defaults are shown.
     """
     from tmpb_probe.cli.contents import entries
     from tmpb_probe.cli.descriptions import listing

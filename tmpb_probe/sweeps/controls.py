@@ -106,9 +106,14 @@ _BUILT_IN = Need(
     "a built-in model, as it changes the number of inputs",
     lambda run: run.module is None,
 )
+_NOTHING_SCALED = Need("a run without --scale", lambda run: run.scale == 1)
+_NO_OTHER_STEPS_SCALED = Need(
+    "a run without --scale-at", lambda run: run.scale == 1 or run.scale_at is None
+)
 
 _FIXED = (
     Control("baseline"),
+    Control("sgd", {"opt": "sgd"}),
     Control("rmsprop", {"opt": "rmsprop"}),
     Control("rmsprop-global", {"opt": "rmsprop-global"}),
     Control("rmsprop-shrinks", {"opt": "rmsprop", "min_gain": 0.0, "max_gain": 1.0}),
@@ -146,10 +151,11 @@ def control(name: str) -> Control:
         return Control(name, {"clip": checked("clip", name.removeprefix("clip-"))})
     where, _, factor = name.partition("-times-")
     if where == "peak":
-        return Control(name, {"scale": checked("scale", factor), "scale_at": None})
+        settings = {"scale": checked("scale", factor), "scale_at": None}
+        return Control(name, settings, needs=(_NO_OTHER_STEPS_SCALED,))
     if where == "matched":
-        scale = checked("scale", factor)
-        return Control(name, {"scale": scale}, derived={"scale_at": _matched_step})
+        settings = {"scale": checked("scale", factor)}
+        return Control(name, settings, {"scale_at": _matched_step}, (_NOTHING_SCALED,))
     raise BadInput(f"--control must be one of {', '.join(NAMES)}, not {name!r}")
 
 

@@ -42,11 +42,6 @@ class Sweep:
     versions: dict[str, str] = field(default_factory=dict)
     path: Path | None = None
 
-    @property
-    def header(self) -> dict[str, Any]:
-        details = {"probes": self.probes, "yes_or_no": self.yes_or_no}
-        return {"details": details, "seed": self.seed, "versions": self.versions}
-
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
 
