@@ -1,4 +1,4 @@
-"""The sizes of a built-in model, and where each weight lies in torch's order and in the kernel's."""
+"""The sizes of a built-in model, and its weights in torch's order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,130 +13,113 @@ from tmpb_probe.seeds import uniforms
 from tmpb_probe.settings import Settings
 from tmpb_probe.tasks.base import one_hot
 
-LANES = 8
 MAX_WEIGHTS = 10_000_000
-
-
-def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
+_NO_UNIT = -1
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`copies` networks of `Linear → ReLU → … → Linear(…, 1)`. A table is one Linear with no bias."""
+    """`copies` networks of `Linear → activation → … → Linear(…, 1)`.
+
+    A table is one Linear with no bias.
+    """
 
     inputs: int
     hidden: tuple[int, ...] = ()
     bias: bool = True
     copies: int = 1
+    activation: str = "relu"
 
     @property
     def layers(self) -> list[tuple[int, int]]:
+        """Each layer's numbers of inputs and outputs."""
         return list(pairwise((self.inputs, *self.hidden, 1)))
 
     @cached_property
     def copy_size(self) -> int:
+        """The number of weights in one copy."""
         return sum((fan_in + self.bias) * fan_out for fan_in, fan_out in self.layers)
 
     def split(self, weights: Array) -> Iterator[tuple[Array, Array]]:
-        """Views of one copy's layers: (…, out, in) and (…, out), the latter empty where there is no bias."""
+        """Views of one copy's layers: (…, out, in), and (…, out) or empty biases."""
         start = 0
         for fan_in, fan_out in self.layers:
             middle = start + fan_in * fan_out
             stop = middle + self.bias * fan_out
-            yield (
-                weights[..., start:middle].reshape(
-                    *weights.shape[:-1], fan_out, fan_in
-                ),
-                weights[..., middle:stop],
-            )
+            shape = (*weights.shape[:-1], fan_out, fan_in)
+            yield weights[..., start:middle].reshape(shape), weights[..., middle:stop]
             start = stop
 
     def first_weights(self, seeds: Sequence[int]) -> Array:
-        """Seed × weight. U(±1/√fan_in) as in torch, equal in every copy; a table starts at 0."""
+        """Seed × weight: U(±1/√fan_in) as in torch, equal in every copy.
+
+        A table starts at 0.
+        """
         if not self.bias:
             return np.zeros((len(seeds), self.copy_size))
-        bound = np.concatenate(
-            [
-                np.full((fan_in + 1) * fan_out, fan_in**-0.5)
-                for fan_in, fan_out in self.layers
-            ]
-        )
+        bounds = [
+            np.full((fan_in + 1) * fan_out, fan_in**-0.5)
+            for fan_in, fan_out in self.layers
+        ]
         draws = uniforms(seeds, "weights", 0, self.copy_size)
-        return np.tile((2 * draws - 1) * bound, self.copies)
+        return np.tile((2 * draws - 1) * np.concatenate(bounds), self.copies)
 
-    def weight_labels(self) -> tuple[Array, Array]:
-        """Each weight's layer and hidden unit: the unit it feeds or, in the last layer, the one it reads; else −1."""
-        layer, unit = np.zeros(self.copy_size, int), np.full(self.copy_size, -1)
-        starts = np.cumsum([0, *self.hidden])
-        for depth, (layers, (matrix, bias)) in enumerate(
-            zip(self.split(layer), self.split(unit), strict=True)
-        ):
-            layers[0][:] = layers[1][:] = depth
-            if depth < len(self.hidden):
-                bias[:] = np.arange(starts[depth], starts[depth + 1])
-                matrix[:] = bias[:, None]
-            elif self.hidden:
-                matrix[:] = np.arange(starts[-2], starts[-1])
-        units = [
-            np.where(unit < 0, -1, unit + copy * starts[-1])
+    def labels(self) -> dict[str, Array]:
+        """The datasets that say what each weight and unit belongs to."""
+        sizes = [(fan_in + self.bias) * fan_out for fan_in, fan_out in self.layers]
+        weight_layer = np.repeat(np.arange(len(sizes)), sizes)
+        unit_layer = np.repeat(np.arange(len(self.hidden)), np.array(self.hidden, int))
+        unit = self._weight_unit(unit_layer)
+        units_by_copy = [
+            np.where(unit == _NO_UNIT, _NO_UNIT, unit + copy * len(unit_layer))
             for copy in range(self.copies)
         ]
-        return np.tile(layer, self.copies), np.concatenate(units)
+        return {
+            "weight_layer": np.tile(weight_layer, self.copies),
+            "weight_unit": np.concatenate(units_by_copy),
+            "unit_layer": np.tile(unit_layer, self.copies),
+        }
 
-    @cached_property
-    def kernel_layout(self) -> tuple[Array, int]:
-        """Where each weight lies in the kernel's vector, and that vector's length.
-
-        A hidden layer is stored as one padded row for each input, then a row of biases. The last layer is one
-        row, with its bias at the start of the next lanes.
-        """
-        order, start = np.empty(self.copy_size, np.int64), 0
-        for depth, (matrix, bias) in enumerate(self.split(order)):
-            fan_out, fan_in = matrix.shape
-            rows = padded(fan_in) if depth or not self.hidden else fan_in
-            width = padded(fan_out) if depth < len(self.hidden) else 1
-            matrix[:] = start + np.arange(fan_in) * width + np.arange(fan_out)[:, None]
-            bias[:] = start + rows * width + np.arange(len(bias))
-            start = padded(start + (rows + self.bias) * width)
-        return np.concatenate(
-            [order + copy * start for copy in range(self.copies)]
-        ), start * self.copies
-
-    def unit_order(self) -> Array:
-        """Where each hidden unit lies among the kernel's activations."""
-        starts = np.cumsum([0, *map(padded, self.hidden * self.copies)])
-        ranges = [
-            start + np.arange(width)
-            for start, width in zip(starts, self.hidden * self.copies, strict=False)
-        ]
-        return np.concatenate([np.empty(0, np.int64), *ranges])
+    def _weight_unit(self, unit_layer: Array) -> Array:
+        """The unit that each weight of a copy feeds or, in the last layer, reads."""
+        unit = np.full(self.copy_size, _NO_UNIT)
+        for depth, (matrix, bias) in enumerate(self.split(unit)):
+            if depth < len(self.hidden):
+                bias[:] = np.flatnonzero(unit_layer == depth)
+                matrix[:] = bias[:, None]
+            elif self.hidden:
+                matrix[:] = np.flatnonzero(unit_layer == depth - 1)
+        return unit
 
 
 def observations_for(settings: Settings) -> Array:
-    """What the model sees of each state. A table sees which state it is, whatever the encoding."""
+    """What the model sees of each state. A table sees which state it is."""
+    task = settings.task
     if settings.model != "tabular":
-        return settings.task.observations(settings.encoding)
-    if not settings.task.listed:
+        return task.observations(settings.encoding)
+    if not task.listed:
         raise BadInput(
-            f"--model tabular needs states that can be listed, and {settings.task.name} has too many"
+            f"--model tabular needs states that can be listed, and {task.name} has "
+            "too many"
         )
-    return one_hot(settings.task.state_count)
+    return one_hot(task.state_count)
 
 
 def architecture_for(settings: Settings, inputs: int) -> Architecture:
-    if settings.model == "separate" and not settings.task.doors:
+    """The built-in model that the settings ask for."""
+    task = settings.task
+    if not settings.applies("hidden"):
+        return Architecture(inputs, bias=settings.model != "tabular")
+
+    copies = len(task.doors) if settings.model == "separate" else 1
+    if not copies:
         raise BadInput(
-            f"--model separate needs a task with doors, and {settings.task.name} has none"
+            f"--model separate needs a task with doors, and {task.name} has none"
         )
-    hidden = (
-        tuple(map(int, settings.hidden.split("x")))
-        if settings.applies("hidden")
-        else ()
-    )
-    copies = len(settings.task.doors) if settings.model == "separate" else 1
-    architecture = Architecture(inputs, hidden, settings.model != "tabular", copies)
-    if (count := architecture.copy_size * copies) > MAX_WEIGHTS:
+    hidden = tuple(map(int, settings.hidden.split("x")))
+    architecture = Architecture(inputs, hidden, True, copies, settings.activation)
+    count = architecture.copy_size * copies
+    if count > MAX_WEIGHTS:
         raise BadInput(
             f"the model would have {count:,} weights; the limit is {MAX_WEIGHTS:,}"
         )

@@ -60,8 +60,6 @@ class Settled(NamedTuple):
 class NoBacklog(NamedTuple):
     """Without momentum a step's contribution is its update."""
 
-    unused: int = 0  # numba cannot type an empty NamedTuple
-
     def hold_row(self, factor: float, vector: Array) -> None:
         pass
 
@@ -90,7 +88,7 @@ class Backlog(NamedTuple):
         """Keep the scale of the step that the optimizer has just taken."""
         scale = self.scales.entries[self.scales.push()]
         for i in lanes(scale):
-            scale[i] = optimizer.scale(i)
+            scale[i] = optimizer.scale_at(i)
         self.row_ends.entries[self.row_ends.push()][0] = self.directions.counts[TAKEN]
         if self.scales.held() == 2 * self.tail:
             self.settle(self.tail)

@@ -1,103 +1,116 @@
 """Many seeds of one setting, and what a sweep keeps of each."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.backends import Backend
+from tmpb_probe.learning.sinks import Sink
 from tmpb_probe.learning.trainer import Trainer
-from tmpb_probe.parallel import check_stop
+from tmpb_probe.learning.trainer import run_seconds as run_seconds
 from tmpb_probe.settings import Settings
 from tmpb_probe.tasks.base import Episodes
 
-_SECONDS_A_CALL = 0.25  # Ctrl-C waits for the kernel
-
-
-def run_seconds(cell: Settings, length: int, recorded: bool = False) -> float:
-    """Roughly how long one run takes, with `length` weights."""
-    dense_steps = cell.task.typical_steps * (
-        1 if cell.rule == "td-lambda" or cell.clip else 0.25
-    )
-    per_episode = 3e-10 * length * dense_steps * (1 if cell.opt == "sgd" else 2.5)
-    per_episode += 1e-6 * cell.task.typical_steps * recorded
-    return cell.episodes * (
-        per_episode if isinstance(cell.model, str) else 2e-4 * cell.task.typical_steps
-    )
-
 
 def checkpoint_episodes(episodes: int, checkpoints: int) -> list[int]:
+    """After how many episodes each checkpoint lies."""
     return [episodes * k // checkpoints for k in range(1, checkpoints + 1)]
 
 
 class CellRuns:
+    """Trains a run for each seed.
+
+    The results say which doors were taken if the learner chooses, or with `choices`.
+    """
+
     def __init__(
         self,
         cell: Settings,
         backend: Backend,
         first_weights: Array,
-        seeds: range,
+        seeds: Sequence[int],
         checkpoints: int,
+        choices: bool = False,
     ) -> None:
-        self._cell, self._done = cell, 0
-        self._every_error = (
-            not cell.task.doors
-        )  # with no doors to rank, the error is the result
-        self._trainer = Trainer(cell, backend, first_weights, self._every_error)
-        self._stops = checkpoint_episodes(cell.episodes, checkpoints)
-        self._stride = max(
-            1,
-            int(
-                cell.episodes
-                * _SECONDS_A_CALL
-                / run_seconds(cell, backend.length)
-                / len(seeds)
-            ),
-        )
-        self._checkpoints: list[Array] = []
+        self.trainer = Trainer(cell, backend, first_weights, seeds)
+        self._cell = cell
+        self._choices = bool(cell.task.doors) and (choices or cell.explore < 1)
+        self._watched = cell.task.watched_states()
 
-    def train(self, episodes: Episodes) -> None:
-        if not self._done:
-            self._trainer.train(episodes.between(0, 0))
+        # Checkpoints that training never reaches stay NaN.
+        self._pauses = checkpoint_episodes(cell.episodes, checkpoints)
+        self._reached = 0
+        shape = (len(seeds), checkpoints, len(self._watched))
+        self._checkpoint_values = np.full(shape, np.nan)
+        self._checkpoint_chosen = np.full(shape if self._choices else 0, np.nan)
+        self._chosen_before = self.trainer.runs.chosen.copy()
+
+    def train(self, episodes: Episodes, sink: Sink | None = None) -> None:
+        """Train on the next block."""
+        if not self.trainer.episodes_done:
+            self.trainer.train(episodes.between(0, 0), sink)
             self._first_error = self._error()
-        start, stop = self._done, self._done + episodes.order.shape[1]
-        inside = (edge for edge in self._stops if start < edge < stop)
-        for edge in sorted(
-            {*inside, *range(start + 2 * self._stride, stop, self._stride), stop}
-        ):
-            check_stop()
-            self._trainer.train(episodes.between(self._done - start, edge - start))
-            self._done = edge
-            if edge in self._stops:
-                self._checkpoints.append(self._values(self._trainer.failed()))
-
-    def _values(self, failed: Array) -> Array:
-        values = np.full((len(failed), self._cell.task.state_count), np.nan)
-        values[:, self._trainer.surveyed] = np.where(
-            failed[:, None], np.nan, self._trainer.runs.values
-        )
-        return values[:, self._cell.task.watched_states()]
-
-    def _error(self) -> Array:
-        with np.errstate(all="ignore"):
-            error: Array = np.sqrt(
-                np.square(self._trainer.runs.values - self._trainer.true_values).mean(1)
-            )
-        return error
+        self.trainer.train(episodes, sink, self._pauses, self._keep_checkpoint)
 
     def results(self) -> dict[str, Array]:
-        diverged = self._trainer.failed()
-        collapsed = self._trainer.collapsed()
+        """Arrays of seed × …. A run that has diverged or collapsed has NaN."""
+        runs = self.trainer.runs
+        diverged = self.trainer.diverged()
+        collapsed = self.trainer.collapsed()
         failed = diverged | collapsed
         results = {
             "value": self._values(failed),
             "diverged": diverged,
             "collapsed": collapsed,
             "first_rms_error": self._first_error,
+            "rms_error": np.where(failed, np.nan, self._error()),
         }
-        results["rms_error"] = np.where(failed, np.nan, self._error())
-        if self._every_error:
-            results["mean_rms_error"] = np.where(
-                failed, np.nan, self._trainer.runs.error_sum / self._cell.episodes
-            )
-        return results | (
-            {"checkpoint_value": np.stack(self._checkpoints, 1)} if self._stops else {}
-        )
+        if not self._cell.task.doors:  # with nothing to rank, the error is the result
+            unknown = failed | np.isnan(self._first_error)
+            mean_error = runs.error_sum / self._cell.episodes
+            results["mean_rms_error"] = np.where(unknown, np.nan, mean_error)
+        if self._pauses:
+            results["checkpoint_value"] = self._checkpoint_values
+        if self._choices:
+            results["chosen_fraction"] = _fractions(runs.chosen, failed)
+            results["lost_return"] = self._lost_return(results["chosen_fraction"])
+        if self._choices and self._pauses:
+            chosen = self._checkpoint_chosen
+            results["checkpoint_chosen_fraction"] = chosen
+            results["checkpoint_lost_return"] = self._lost_return(chosen)
+        return results
+
+    def _keep_checkpoint(self) -> None:
+        failed = self.trainer.diverged() | self.trainer.collapsed()
+        self._checkpoint_values[:, self._reached] = self._values(failed)
+        if self._choices:
+            chosen = self.trainer.runs.chosen
+            fractions = _fractions(chosen - self._chosen_before, failed)
+            self._checkpoint_chosen[:, self._reached] = fractions
+            self._chosen_before = chosen.copy()
+        self._reached += 1
+
+    def _values(self, failed: Array) -> Array:
+        values = np.full((len(failed), self._cell.task.state_count), np.nan)
+        values[:, self.trainer.surveyed] = self.trainer.runs.values
+        values[failed] = np.nan
+        return values[:, self._watched]
+
+    def _error(self) -> Array:
+        with np.errstate(all="ignore"):
+            squares = np.square(self.trainer.runs.values - self.trainer.true_values)
+            error: Array = np.sqrt(squares.mean(axis=1))
+        return error
+
+    def _lost_return(self, chosen_fraction: Array) -> Array:
+        """The best door's true value less the chosen one's, on average."""
+        worth = self.trainer.true_values[0, self._watched]
+        lost: Array = (chosen_fraction * (worth.max() - worth)).sum(axis=-1)
+        return lost
+
+
+def _fractions(counts: Array, failed: Array) -> Array:
+    episodes = np.where(failed, np.nan, counts.sum(axis=1))
+    fractions: Array = counts / episodes[:, None]
+    return fractions

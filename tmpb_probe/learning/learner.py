@@ -1,130 +1,154 @@
 """What the rules are written against: a model, an optimizer and a sink, joined."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Protocol
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.kernel.jit import inlined, inlined_methods
-from tmpb_probe.learning.kernel.lanes import lanes
-from tmpb_probe.learning.kernel.vectors import add_scaled, clear, norm
-from tmpb_probe.tasks.base import TERMINAL
+from tmpb_probe.learning.course import Episode
+from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.lanes import span
+from tmpb_probe.learning.kernel.vectors import clear, norm
+from tmpb_probe.learning.optimizers import Optimizer
 
 
-class Episode(NamedTuple):
-    steps: int
-    state: Array
-    next_state: Array
-    reward: Array
-    bound: float  # a value beyond it means that the run has diverged
+class Model(Protocol):
+    """A value function on a flat vector of weights.
+
+    It takes several states of one episode at once. The other methods are about the
+    states and the weights that it evaluated last.
+    """
+
+    def start_run(self, run: int) -> None:
+        """The calls that follow are for this run."""
+
+    def evaluate(self, weights: Array, states: Array, values: Array) -> None:
+        """Write each V(sₜ) into `values`."""
+
+    def add_gradients(
+        self, into: Array, scale: float, factors: Array, weights: Array, states: Array
+    ) -> None:
+        """Add scale · Σ factorₜ ∇V(sₜ). `into` may be the weights themselves."""
+
+    def add_gradient(
+        self, into: Array, factor: float, weights: Array, states: Array, t: int
+    ) -> None:
+        """Add factor · ∇V(sₜ)."""
+
+    def copy_hidden(self, into: Array, states: Array, t: int) -> None:
+        """Write the hidden activations at sₜ."""
 
 
 class Workspace(NamedTuple):
+    """The vectors of the run that is being trained."""
+
     weights: Array
     direction: Array  # Σgₜ, or the trace
     scratch: Array
     values: Array  # V(sₜ), and one more for the state after the last step
-    coefficients: Array  # gₜ is this times ∇V(sₜ)
-    largest_direction: float  # the clip over α; 0 for no clipping
-
-
-@inlined
-def add_direction(
-    into: Array,
-    factor: float,
-    model: Any,
-    weights: Array,
-    episode: Episode,
-    t: int,
-    ahead: float,
-) -> None:
-    """Add factor · (∇V(sₜ) + ahead · ∇V(sₜ₊₁))."""
-    model.add_gradient(into, factor, weights, episode.state[t], t)
-    if ahead != 0 and episode.next_state[t] != TERMINAL:
-        model.add_gradient(into, factor * ahead, weights, episode.next_state[t], t + 1)
+    coefficients: Array  # gₜ is this times ∇V(sₜ), but for an attached target
+    factors: Array  # Σgₜ is the sum of these times ∇V(sₜ)
 
 
 @inlined_methods
 class Learner(NamedTuple):
-    model: Any
-    optimizer: Any
+    """`ahead`, in its methods, is the factor on ∇V(sₜ₊₁) beside ∇V(sₜ) in a gₜ."""
+
+    model: Model
+    optimizer: Optimizer
     sink: Any
     work: Workspace
+    plain_sgd: bool  # then gradients go straight into the weights
+    largest_direction: float  # the clip over α; 0 for no clipping
 
-    def evaluate(self, episode: Episode, t: int, state: int, slot: int) -> bool:
-        value = (
-            0.0
-            if state == TERMINAL
-            else self.model.forward(self.work.weights, state, slot)
-        )
-        self.work.values[t] = value
-        return abs(value) <= episode.bound  # false for NaN
+    def estimate(self, episode: Episode, first: int, steps: int, bound: float) -> bool:
+        """Evaluate the states before and after these steps, and check their values."""
+        count = min(steps + 1, len(episode.visited) - first)
+        values = span(self.work.values, first, steps + 1)
+        values[steps] = 0.0  # stays if the state is terminal
+        states = span(episode.visited, first, count)
+        self.model.evaluate(self.work.weights, states, values)
+        for t in range(count):
+            if not abs(values[t]) <= bound:  # NaN too
+                return False
+        return True
 
-    def evaluate_all(self, episode: Episode) -> bool:
-        """Evaluate the whole episode under the present weights, sₜ into slot t."""
-        bounded = self.evaluate(episode, 0, episode.state[0], 0)
-        for t in range(episode.steps):
-            bounded &= self.evaluate(episode, t + 1, episode.next_state[t], t + 1)
-        return bounded
+    def has_true_target(self, episode: Episode, t: int) -> bool:
+        return len(episode.true_next) > 0 and not math.isnan(episode.true_next[t])
 
-    def evaluate_pair(self, episode: Episode, t: int) -> bool:
-        """Evaluate sₜ into slot 0 and sₜ₊₁ into slot 1."""
-        return self.evaluate(episode, t, episode.state[t], 0) & self.evaluate(
-            episode, t + 1, episode.next_state[t], 1
-        )
+    def next_value(self, episode: Episode, t: int) -> float:
+        """V(sₜ₊₁), as the target of step t uses it."""
+        value: float = self.work.values[t + 1]
+        if self.has_true_target(episode, t):
+            value = episode.true_next[t]
+        return value
 
     def td_error_at(self, episode: Episode, t: int, gamma: float) -> float:
         """δₜ = rₜ + γV(sₜ₊₁) − V(sₜ)"""
-        td_error: float = (
-            episode.reward[t] + gamma * self.work.values[t + 1] - self.work.values[t]
-        )
+        target = episode.reward[t] + gamma * self.next_value(episode, t)
+        td_error: float = target - self.work.values[t]
         return td_error
 
-    def clipped(self, factor: float, vector: Array) -> float:
-        """The factor, shrunk until ‖α · factor · vector‖ is within the clip."""
-        size = abs(factor) * norm(vector)
-        return (
-            factor * (self.work.largest_direction / size)
-            if size > self.work.largest_direction
-            else factor
-        )
+    def looks_ahead(self, episode: Episode, t: int, ahead: float) -> bool:
+        """Whether ∇V(sₜ₊₁) is a part of gₜ."""
+        is_estimated = t + 1 < len(episode.visited)
+        return ahead != 0 and is_estimated and not self.has_true_target(episode, t)
+
+    def set_direction(
+        self, into: Array, weights: Array, episode: Episode, t: int, ahead: float
+    ) -> None:
+        """Write gₜ."""
+        clear(into)
+        factor = self.work.coefficients[t]
+        for k in range(t, t + 1 + self.looks_ahead(episode, t, ahead)):
+            self.model.add_gradient(into, factor, weights, episode.visited, k)
+            factor *= ahead
+
+    def clip_factor(self, size: float) -> float:
+        """What a g of this size is multiplied by, to keep ‖αg‖ within the clip."""
+        if size > self.largest_direction:
+            return self.largest_direction / size
+        return 1.0
 
     def step_on_sum(self, episode: Episode, ahead: float) -> None:
-        """One optimizer step on Σgₜ, with gₜ = coefficientₜ · (∇V(sₜ) + ahead · ∇V(sₜ₊₁))."""
+        """One optimizer step on Σgₜ, from the coefficients that the rule has set."""
         work = self.work
-        for i in lanes(work.direction):
-            work.direction[
-                i
-            ] = (
-                -0.0
-            )  # a plain 0 compiles to a call of memset, which costs 5% of a small run
-        for t in range(episode.steps):
-            if work.largest_direction:
-                clear(work.scratch)
-                add_direction(
-                    work.scratch, 1.0, self.model, work.weights, episode, t, ahead
-                )
-                work.coefficients[t] = self.clipped(work.coefficients[t], work.scratch)
-                add_scaled(work.direction, work.coefficients[t], work.scratch)
-            else:
-                add_direction(
-                    work.direction,
-                    work.coefficients[t],
-                    self.model,
-                    work.weights,
-                    episode,
-                    t,
-                    ahead,
-                )
+        for t in range(len(episode.scale)):
+            work.coefficients[t] *= episode.scale[t]
+        if self.largest_direction:
+            for t in range(episode.steps):
+                self.set_direction(work.scratch, work.weights, episode, t, ahead)
+                work.coefficients[t] *= self.clip_factor(norm(work.scratch))
+
+        factors = span(work.coefficients, 0, episode.steps)
+        if ahead != 0:
+            factors = span(work.factors, 0, len(episode.visited))
+            self.gather_factors(factors, episode, ahead)
+
         self.sink.before_step(work.weights)
-        self.optimizer.ascend(work.weights, 1.0, work.direction)
+        into = work.weights
+        scale = self.optimizer.lr
+        if not self.plain_sgd:
+            into = work.direction
+            scale = 1.0
+            clear(into)
+        self.model.add_gradients(into, scale, factors, work.weights, episode.visited)
+        if not self.plain_sgd:
+            self.optimizer.ascend(work.weights, 1.0, work.direction)
         self.sink.after_summed_step(self, episode, ahead)
 
-    def step_along(
-        self, episode: Episode, t: int, td_error: float, trace: Array
-    ) -> None:
-        """One optimizer step on gₜ = δₜzₜ."""
-        factor = (
-            self.clipped(td_error, trace) if self.work.largest_direction else td_error
-        )
+    def gather_factors(self, factors: Array, episode: Episode, ahead: float) -> None:
+        """Each ∇V(sₜ) is a part of gₜ, and may be one of gₜ₋₁."""
+        for t in range(len(factors)):
+            factors[t] = self.work.coefficients[t] if t < episode.steps else 0.0
+            if t > 0 and self.looks_ahead(episode, t - 1, ahead):
+                factors[t] += ahead * self.work.coefficients[t - 1]
+
+    def step_along(self, episode: Episode, t: int, factor: float, trace: Array) -> None:
+        """One optimizer step on gₜ = factor · trace."""
+        if len(episode.scale):
+            factor *= episode.scale[t]
+        if self.largest_direction:
+            factor *= self.clip_factor(abs(factor) * norm(trace))
         self.sink.before_step(self.work.weights)
         self.optimizer.ascend(self.work.weights, factor, trace)
         self.sink.after_online_step(self, episode, t, factor, trace)

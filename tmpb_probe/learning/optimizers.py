@@ -1,18 +1,38 @@
 """The optimizers of torch.optim, ascending g = factor · vector.
 
-`scale(i)` is what the latest step multiplied g by; the rest of that step was momentum from earlier ones.
+`scale_at(i)` is S, what the latest step multiplied g by. The rest of that step was
+momentum from earlier ones.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.kernel.jit import inlined_methods
-from tmpb_probe.learning.kernel.lanes import any_nonzero, lanes, root
-from tmpb_probe.learning.kernel.vectors import add_scaled, dot
+from tmpb_probe.learning.kernel.lanes import lanes
+from tmpb_probe.learning.kernel.packs import Pack, any_nonzero, at_least, at_most, root
+from tmpb_probe.learning.kernel.vectors import add_scaled, square_sum
 from tmpb_probe.settings import Settings
 
-BETA1, BETA2 = 0.9, 0.999
+BETA1 = 0.9
+BETA2 = 0.999
+
+
+@inlined_methods
+class Divisor(NamedTuple):
+    """√v + ε, kept where its inverse, the gain, is within its bounds."""
+
+    eps: float
+    least: float
+    most: float
+
+    def of_pack(self, second_moment: Pack, unit: float) -> Pack:
+        """The divisor for v = second_moment / unit², times `unit`."""
+        divisor = root(second_moment) + unit * self.eps
+        return at_most(at_least(divisor, unit * self.least), unit * self.most)
+
+    def of_number(self, second_moment: float) -> float:
+        return min(max(math.sqrt(second_moment) + self.eps, self.least), self.most)
 
 
 @inlined_methods
@@ -24,7 +44,7 @@ class Sgd(NamedTuple):
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
         add_scaled(weights, self.lr * factor, vector)
 
-    def scale(self, i: slice) -> Any:
+    def scale_at(self, i: slice) -> Pack:
         return self.lr
 
 
@@ -41,7 +61,7 @@ class Momentum(NamedTuple):
             self.momentum[i] = self.mu * self.momentum[i] + factor * vector[i]
             weights[i] += self.lr * self.momentum[i]
 
-    def scale(self, i: slice) -> Any:
+    def scale_at(self, i: slice) -> Pack:
         return self.lr
 
 
@@ -51,20 +71,19 @@ class RmsProp(NamedTuple):
 
     lr: float
     decay: float
-    eps: float
+    divisor: Divisor
     second_moment: Array
 
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
+        v = self.second_moment
         for i in lanes(vector):
             g = factor * vector[i]
-            self.second_moment[i] = (
-                self.decay * self.second_moment[i] + (1 - self.decay) * g * g
-            )
+            v[i] = self.decay * v[i] + (1 - self.decay) * g * g
             if any_nonzero(g):  # the root and the division are most of the cost
-                weights[i] += self.scale(i) * g
+                weights[i] += self.scale_at(i) * g
 
-    def scale(self, i: slice) -> Any:
-        return self.lr / (root(self.second_moment[i]) + self.eps)
+    def scale_at(self, i: slice) -> Pack:
+        return self.lr / self.divisor.of_pack(self.second_moment[i], 1.0)
 
 
 @inlined_methods
@@ -73,52 +92,53 @@ class GlobalRmsProp(NamedTuple):
 
     lr: float
     decay: float
-    eps: float
+    divisor: Divisor
     weight_count: int  # without padding
     second_moment: Array  # one number
 
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
-        mean_square = factor * factor * dot(vector, vector) / self.weight_count
-        self.second_moment[0] = (
-            self.decay * self.second_moment[0] + (1 - self.decay) * mean_square
-        )
-        add_scaled(weights, self.shared_scale() * factor, vector)
+        v = self.second_moment
+        mean_square = factor * factor * square_sum(vector) / self.weight_count
+        v[0] = self.decay * v[0] + (1 - self.decay) * mean_square
+        add_scaled(weights, self.lr / self.divisor.of_number(v[0]) * factor, vector)
 
-    def shared_scale(self) -> float:
-        return self.lr / (math.sqrt(self.second_moment[0]) + self.eps)
-
-    def scale(self, i: slice) -> Any:
-        return self.shared_scale()
+    def scale_at(self, i: slice) -> Pack:
+        return self.lr / self.divisor.of_number(self.second_moment[0])
 
 
 @inlined_methods
 class Adam(NamedTuple):
-    """m ← β₁m + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²;  θ ← θ + α (m / c₁) / (√(v / c₂) + ε), with c = 1 − βᵏ"""
+    """m ← β₁m + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²;  θ ← θ + α (m/c₁) / (√(v/c₂) + ε)
+
+    After k steps c = 1 − βᵏ.
+    """
 
     lr: float
-    eps: float
+    divisor: Divisor
     momentum: Array
     second_moment: Array
     corrections: Array  # c₁ and c₂
 
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
+        m = self.momentum
+        v = self.second_moment
         self.corrections[0] = BETA1 * self.corrections[0] + (1 - BETA1)
         self.corrections[1] = BETA2 * self.corrections[1] + (1 - BETA2)
-        lr, eps = self.corrected()
+        lr, unit = self.corrected()
         for i in lanes(vector):
             g = factor * vector[i]
-            self.momentum[i] = BETA1 * self.momentum[i] + (1 - BETA1) * g
-            self.second_moment[i] = BETA2 * self.second_moment[i] + (1 - BETA2) * g * g
-            weights[i] += lr * self.momentum[i] / (root(self.second_moment[i]) + eps)
+            m[i] = BETA1 * m[i] + (1 - BETA1) * g
+            v[i] = BETA2 * v[i] + (1 - BETA2) * g * g
+            weights[i] += lr * m[i] / self.divisor.of_pack(v[i], unit)
 
     def corrected(self) -> tuple[float, float]:
-        """α and ε with the corrections folded in, which saves two divisions a weight."""
-        root_c2 = math.sqrt(self.corrections[1])
-        return self.lr * root_c2 / self.corrections[0], self.eps * root_c2
+        """α√c₂ / c₁ and √c₂. Folding these in saves two divisions a weight."""
+        unit = math.sqrt(self.corrections[1])
+        return self.lr * unit / self.corrections[0], unit
 
-    def scale(self, i: slice) -> Any:
-        lr, eps = self.corrected()
-        return lr * (1 - BETA1) / (root(self.second_moment[i]) + eps)
+    def scale_at(self, i: slice) -> Pack:
+        lr, unit = self.corrected()
+        return lr * (1 - BETA1) / self.divisor.of_pack(self.second_moment[i], unit)
 
 
 Optimizer = Sgd | Momentum | RmsProp | GlobalRmsProp | Adam
@@ -127,19 +147,26 @@ Optimizer = Sgd | Momentum | RmsProp | GlobalRmsProp | Adam
 def optimizer_for(
     settings: Settings, count: int, first: Array, second: Array, scalars: Array
 ) -> Optimizer:
-    """An optimizer of `count` weights that keeps its state in the given zeroed vectors."""
+    """An optimizer of `count` weights that keeps its state in the given vectors."""
+    lr = settings.lr
+    divisor = Divisor(
+        eps=settings.eps,
+        least=1 / settings.max_gain if settings.max_gain else 0.0,
+        most=1 / settings.min_gain if settings.min_gain else math.inf,
+    )
     match settings.opt:
+        case "sgd" if settings.momentum:
+            return Momentum(lr, settings.momentum, first)
         case "sgd":
-            return (
-                Momentum(settings.lr, settings.momentum, first)
-                if settings.momentum
-                else Sgd(settings.lr)
-            )
+            return Sgd(lr)
         case "rmsprop":
-            return RmsProp(settings.lr, settings.decay, settings.eps, second)
+            return RmsProp(lr, settings.decay, divisor, second)
         case "rmsprop-global":
-            return GlobalRmsProp(
-                settings.lr, settings.decay, settings.eps, count, scalars[:1]
-            )
+            return GlobalRmsProp(lr, settings.decay, divisor, count, scalars[:1])
         case _:
-            return Adam(settings.lr, settings.eps, first, second, scalars[:2])
+            return Adam(lr, divisor, first, second, scalars[:2])
+
+
+def momentum_decay(settings: Settings) -> float:
+    """β: how much of the momentum one optimizer step keeps for the next."""
+    return {"sgd": settings.momentum, "adam": BETA1}.get(settings.opt, 0.0)

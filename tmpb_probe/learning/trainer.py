@@ -1,115 +1,231 @@
 """Runs of one setting, trained a block of episodes at a time."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.architecture import LANES
 from tmpb_probe.learning.backends import Backend
+from tmpb_probe.learning.choice import GreedyChoice, NoChoice
+from tmpb_probe.learning.course import NO_GAMBLES, Course
+from tmpb_probe.learning.interventions import step_scales, true_next_values
 from tmpb_probe.learning.kernel.vectors import aligned_zeros
+from tmpb_probe.learning.layout import LANES
 from tmpb_probe.learning.learner import Learner, Workspace
-from tmpb_probe.learning.loop import DIVERGENCE_FACTOR, Runs, Survey
-from tmpb_probe.learning.optimizers import optimizer_for
+from tmpb_probe.learning.loop import DIVERGENCE_FACTOR, Runs, Schedule, Survey, loop
+from tmpb_probe.learning.luck import run_keys
+from tmpb_probe.learning.optimizers import Sgd, optimizer_for
 from tmpb_probe.learning.rules import rule_for
-from tmpb_probe.learning.sinks import Silent
+from tmpb_probe.learning.sinks import Silent, Sink
+from tmpb_probe.parallel import check_stop
 from tmpb_probe.settings import Settings
 from tmpb_probe.tasks.base import Episodes
+from tmpb_probe.tasks.gambles import Gambles
 
-_NO_SINK = Silent()
+_SECONDS_A_CALL = 0.25  # Ctrl-C waits for compiled code
+_ROUNDING = 1e-12  # values that differ by less than this part of their size are equal
+
+
+class OwnRewards(NamedTuple):
+    """In place of a table's rewards. The two arrays are run × state."""
+
+    reward: Array
+    true_values: Array
+    gambles: Gambles | None
+
+
+def run_seconds(settings: Settings, length: int, recorded: bool = False) -> float:
+    """Roughly how long one run takes, with `length` weights."""
+    steps = settings.task.typical_steps
+    online = settings.rule == "td-lambda"
+    if settings.module is not None:
+        return settings.episodes * 2e-4 * (steps if online else 1 + steps / 50)
+    passes_over_weights = steps if online or settings.clip else steps / 5
+    seconds_a_pass = length * (2e-10 if settings.opt == "sgd" else 7e-10)
+    recording = 1e-6 * steps if recorded else 0
+    return settings.episodes * (passes_over_weights * seconds_a_pass + recording)
 
 
 class Trainer:
-    """`first_weights` has a row for each run. With `every_error`, the RMS error is taken after each episode."""
+    """One run for each seed. `first_weights` has a row for each.
+
+    `surveyed` lists the states of `runs.values`: those with a true value, or else all.
+    In a task without doors, their RMS error is summed after every episode.
+    """
 
     def __init__(
         self,
         settings: Settings,
         backend: Backend,
         first_weights: Array,
-        every_error: bool = False,
+        seeds: Sequence[int],
+        own_rewards: OwnRewards | None = None,
     ) -> None:
-        self.settings, self.backend = settings, backend
-        length, count = backend.length, len(first_weights)
+        self._settings = settings
+        self._backend = backend
+        self._first_weights = first_weights
+        self._seeds = seeds
+        self._own_rewards = own_rewards
+        self.episodes_done = 0
+
+        length = backend.length
         self._memory = aligned_zeros(3 * length + LANES)
-        self._weights, first, second, scalars = (
-            self._memory[k * length : (k + 1) * length] for k in range(4)
-        )
-        self._first = first_weights
-        self._rule = rule_for(settings)
-        self._optimizer = optimizer_for(
-            settings, backend.trained_count, first, second, scalars
-        )
+        self._weights, *state = np.split(self._memory, [length, 2 * length, 3 * length])
+        self._optimizer = optimizer_for(settings, backend.trained_count, *state)
 
-        truth = settings.task.true_values(settings.gamma)
-        self.surveyed = (
-            np.flatnonzero(np.isfinite(truth))
-            if np.isfinite(truth).any()
-            else np.arange(len(truth))
-        )
-        self.true_values = truth[self.surveyed]
-        self._scored = self.true_values if every_error else np.empty(0)
-        memory = np.zeros((count, len(self._memory)))
-        memory[:, backend.weight_order] = first_weights
-        values = np.zeros((count, len(self.surveyed)))
+        if own_rewards:
+            self._truth = own_rewards.true_values
+        else:
+            self._truth = settings.task.true_values(settings.gamma)[None]
+        known = np.isfinite(self._truth[0])
+        self.surveyed = np.flatnonzero(known if known.any() else ~known)
+        self.true_values = self._truth[:, self.surveyed]
+
+        count = len(seeds)
         self.runs = Runs(
-            memory,
-            np.full(count, DIVERGENCE_FACTOR),
-            np.zeros(count, bool),
-            values,
-            np.zeros(count),
+            key=run_keys(seeds),
+            memory=np.zeros((count, len(self._memory))),
+            bound=np.full(count, DIVERGENCE_FACTOR),
+            diverged=np.zeros(count, bool),
+            chosen=np.zeros((count, len(settings.task.doors)), np.int64),
+            values=np.zeros((count, len(self.surveyed))),
+            error_sum=np.zeros(count),
         )
+        self.runs.memory[:, backend.weight_order] = first_weights
 
-    def train(self, episodes: Episodes, sink: Any = _NO_SINK) -> None:
-        settings, length = self.settings, self.backend.length
-        slots = int(np.diff(episodes.path_start).max()) + 1
-        largest_direction = settings.clip / settings.lr if settings.clip else 0.0
-        buffers = (
-            aligned_zeros(length),
-            aligned_zeros(length),
-            np.zeros(slots),
-            np.zeros(slots),
-        )
-        work = Workspace(self._weights, *buffers, largest_direction)
-        learner = Learner(
-            self.backend.model(episodes.observations, slots),
-            self._optimizer,
-            sink,
-            work,
-        )
-        survey = Survey(self.surveyed + len(episodes.observations), self._scored)
-        self.backend.run(self._rule, learner, self._memory, self.runs, episodes, survey)
+    def train(
+        self,
+        episodes: Episodes,
+        sink: Sink | None = None,
+        pauses: Sequence[int] = (),
+        at_pause: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Train on a block, and call `at_pause` after each number of episodes listed."""
+        survey = self._survey(len(episodes.observations))
+        longest = int(np.diff(episodes.path_start).max())
+        most_states = max(longest + 1, int(np.diff(survey.group_start).max()))
+        learner = self._learner(episodes, most_states, sink)
+        course = self._course(episodes, longest)
+        rule = rule_for(self._settings)
 
-    def failed(self) -> Array:
-        """Which runs have diverged, if training ends here: the last update is checked too."""
-        bounded = (np.abs(self.runs.values) <= self.runs.bound[:, None]).all(1)
-        failed: Array = (
-            self.runs.diverged | ~bounded | ~np.isfinite(self.runs.memory).all(1)
-        )
-        return failed
+        first = self.episodes_done
+        for stop in self._stops(first, first + episodes.order.shape[1], pauses):
+            check_stop()
+            order = episodes.order[:, self.episodes_done - first : stop - first]
+            schedule = Schedule(
+                first_number=self.episodes_done,
+                order=np.ascontiguousarray(order),
+                choice=self._choice(),
+                last_walker=np.full(len(episodes.path_start), -1),
+            )
+            self._backend.call(
+                loop, rule, learner, self._memory, self.runs, schedule, course, survey
+            )
+            self.episodes_done = stop
+            if stop in pauses:
+                at_pause()
+
+    def diverged(self) -> Array:
+        """Which runs have diverged. The latest update is checked too."""
+        runs = self.runs
+        bounded = (np.abs(runs.values) <= runs.bound[:, None]).all(axis=1)
+        finite = np.isfinite(runs.memory).all(axis=1)
+        diverged: Array = runs.diverged | ~bounded | ~finite
+        return diverged
 
     def collapsed(self) -> Array:
-        """Which runs have learned to give one value to states that differ."""
-        values = self.runs.values
-        with np.errstate(all="ignore"):
-            flat = np.ptp(values, axis=1) <= 1e-12 * np.abs(values).max(1)
-        differ = np.ptp(self.true_values) > 1e-9 * np.abs(self.true_values).max()
-        moved = (self.runs.memory[:, self.backend.weight_order] != self._first).any(1)
-        collapsed: Array = flat & differ & moved & ~self.failed()
+        """Which runs give one value to states whose true values differ.
+
+        A table that is still at 0 does so too, but has only not learned yet.
+        """
+        known = np.isfinite(self.true_values).all()
+        collapsed: Array = _all_equal(self.runs.values) & ~_all_equal(self.true_values)
+        collapsed &= known
+        if collapsed.any():
+            weights = self.runs.memory[:, self._backend.weight_order]
+            collapsed &= (weights != self._first_weights).any(axis=1)
+            collapsed &= ~self.diverged()
         return collapsed
 
     def memory_orders(self) -> dict[str, Array]:
-        """Where the weights, and each vector of the optimizer's state, lie in a run's memory."""
-        order, length = self.backend.weight_order, self.backend.length
-        orders = {
-            "weights": order,
-            "momentum": order + length,
-            "second_moment": order + 2 * length,
-        }
-        if self.settings.opt == "rmsprop-global":
+        """Where the weights, and the optimizer's moments, lie in a run's memory."""
+        order = self._backend.weight_order
+        length = self._backend.length
+        orders = {"weights": order}
+        if "momentum" in self._optimizer._fields:
+            orders["momentum"] = order + length
+        if self._settings.opt == "rmsprop-global":
             orders["second_moment"] = np.full_like(order, 3 * length)
-        return {
-            name: at
-            for name, at in orders.items()
-            if name in ("weights", *self._optimizer._fields)
-        }
+        elif "second_moment" in self._optimizer._fields:
+            orders["second_moment"] = order + 2 * length
+        return orders
+
+    def _stops(self, first: int, last: int, pauses: Sequence[int]) -> list[int]:
+        """After which episodes the loop returns."""
+        seconds = len(self._seeds) * run_seconds(self._settings, self._backend.length)
+        stride = max(1, int(self._settings.episodes * _SECONDS_A_CALL / seconds))
+        stops = {*range(first + 2 * stride, last, stride), last}
+        stops |= {pause for pause in pauses if first < pause < last}
+        return sorted(stops)
+
+    def _learner(
+        self, episodes: Episodes, most_states: int, sink: Sink | None
+    ) -> Learner:
+        length = self._backend.length
+        return Learner(
+            model=self._backend.model(self._seeds, episodes.observations, most_states),
+            optimizer=self._optimizer,
+            sink=Silent() if sink is None else sink,
+            work=Workspace(
+                weights=self._weights,
+                direction=aligned_zeros(length),
+                scratch=aligned_zeros(length),
+                values=np.zeros(most_states),
+                coefficients=np.zeros(most_states),
+                factors=np.zeros(most_states),
+            ),
+            plain_sgd=isinstance(self._optimizer, Sgd),
+            largest_direction=(self._settings.clip or 0.0) / self._settings.lr,
+        )
+
+    def _course(self, episodes: Episodes, longest: int) -> Course:
+        reward = episodes.reward[None]
+        gambles = self._settings.task.gambles
+        if self._own_rewards:
+            reward = self._own_rewards.reward
+            gambles = self._own_rewards.gambles
+        return Course(
+            path_start=episodes.path_start,
+            state=episodes.state,
+            next_state=episodes.next_state,
+            reward=reward,
+            scale=step_scales(self._settings, episodes),
+            true_next=true_next_values(self._settings, episodes, self._truth),
+            gambles=gambles or NO_GAMBLES,
+            visited=np.zeros(longest + 1, episodes.state.dtype),
+            drawn=np.zeros(longest),
+        )
+
+    def _choice(self) -> NoChoice | GreedyChoice:
+        task = self._settings.task
+        if self._settings.explore == 1 or not task.doors:
+            return NoChoice()
+        worth = np.zeros(len(task.doors))
+        return GreedyChoice(self._settings.explore, task.watched_states(), worth)
+
+    def _survey(self, unlisted: int) -> Survey:
+        task = self._settings.task
+        count = len(self.surveyed)
+        if task.doors:
+            group_start = np.append(task.watched_states(), count)
+            return Survey(self.surveyed, group_start, np.empty(0))
+        truth = self.true_values[0]
+        scored = truth[np.isfinite(truth)]
+        return Survey(self.surveyed + unlisted, np.array([0, count]), scored)
+
+
+def _all_equal(rows: Array) -> Array:
+    with np.errstate(all="ignore"):
+        equal: Array = np.ptp(rows, axis=1) <= _ROUNDING * np.abs(rows).max(axis=1)
+    return equal

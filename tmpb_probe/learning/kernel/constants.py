@@ -1,4 +1,4 @@
-"""Values that are part of their numba type, so that every function that reads them is compiled for them."""
+"""Values that are part of their numba type, so that code is compiled for them."""
 
 from typing import Any
 
@@ -42,9 +42,11 @@ def _emit_attribute(
     return context.get_constant_generic(builder, typeof(value), value)
 
 
+def _unbox_nothing(kind: _ConstantsType, value: Any, unboxing: Any) -> Any:
+    return NativeValue(unboxing.context.get_dummy_value())
+
+
 register_model(_ConstantsType)(models.OpaqueModel)
-unbox(_ConstantsType)(
-    lambda kind, value, unboxing: NativeValue(unboxing.context.get_dummy_value())
-)
+unbox(_ConstantsType)(_unbox_nothing)
 infer_getattr(_Attributes)
 lower_getattr_generic(_ConstantsType)(_emit_attribute)

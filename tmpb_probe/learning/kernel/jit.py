@@ -1,111 +1,80 @@
-"""How plain functions and NamedTuples with methods become one cached machine-code loop."""
+"""Plain functions, and NamedTuples with methods, that compiled code can call.
 
-import hashlib
+They stay plain Python for every other caller. Compiled, they allocate nothing and
+cannot return an array of their own making, not even a view.
+"""
+
 import inspect
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
-import numba
-from numba.core import event
-from numba.extending import overload, overload_method
-
-from tmpb_probe.digests import digest
-from tmpb_probe.progress import note
+from numba import types
+from numba.core.datamodel.models import TupleModel
+from numba.extending import overload, overload_method, register_model, typeof_impl
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-# Kernels allocate nothing, so reference counting (_nrt) is off. No fastmath: it would hide divergence.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+# Reference counting (_nrt) is off. There is no fastmath: it would hide divergence.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINE = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 _method_names: set[str] = set()
-_lock = threading.Lock()
+
+
+class _Record(types.NamedTuple):  # type: ignore[misc]
+    """Our NamedTuples. Methods put on numba's own type would reach users' too."""
+
+    def __bool__(self) -> bool:
+        return True  # or numba takes a record with no fields for a missing `self`
+
+
+register_model(_Record)(TupleModel)
 
 
 def inlined(function: Function) -> Function:
-    """Let compiled code call this function. It stays plain Python for other callers."""
-    overload(function, jit_options=INLINE, strict=False)(lambda *kinds: function)
-    return function
+    """Let compiled code call this function."""
+    return compiled_as(function)(function)
+
+
+def compiled_as(twin: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Let compiled code call a function, and run `twin` in its place."""
+
+    def register(function: Function) -> Function:
+        overload(function, jit_options=_INLINE, strict=False)(lambda *kinds: twin)
+        return function
+
+    return register
 
 
 def inlined_methods(cls: Class) -> Class:
-    """Let compiled code call this NamedTuple's methods. No method may share its name with any such field."""
+    """Let compiled code call the methods of this NamedTuple, if it is passed one.
+
+    Among all such classes, methods of one name must take equally many arguments, and
+    no field may have a method's name.
+    """
+    typeof_impl.register(cls)(_type_of_record)
     for name, member in vars(cls).items():
-        if (
-            inspect.isfunction(member)
-            and not name.startswith("_")
-            and name not in _method_names
-        ):
+        is_method = inspect.isfunction(member) and not name.startswith("_")
+        if is_method and name not in _method_names:
             _method_names.add(name)
-            overload_method(
-                numba.types.BaseNamedTuple, name, jit_options=INLINE, strict=False
-            )(_finder(member))
+            register = overload_method(_Record, name, jit_options=_INLINE, strict=False)
+            register(_finder(member))
     return cls
 
 
+def _type_of_record(record: Any, context: Any) -> _Record:
+    return _Record([typeof_impl(field, context) for field in record], type(record))
+
+
 def _finder(method: Callable[..., Any]) -> Callable[..., Any]:
-    def find(self: Any, *kinds: Any) -> Any:
+    def find(self: _Record, *kinds: Any) -> Any:
         return getattr(self.instance_class, method.__name__, None)
 
     return signed_like(method, find)
 
 
-def signed_like(model: Callable[..., Any], function: Function) -> Function:
-    """numba matches a call's arguments against the signature of the function that types it."""
-    function.__signature__ = inspect.signature(model)  # type: ignore[attr-defined]
-    return function
-
-
-@cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-@cache
-def _announce() -> None:
-    note(
-        "Compiling the trainer for these settings. This takes a few seconds, once; later runs load it from a cache."
-    )
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    def on_start(self, _: Any) -> None:
-        _announce()
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-_compiled: dict[Any, Any] = {}
-
-
-def call_compiled(function: Callable[..., None], variant: Any, *arguments: Any) -> None:
-    """Call the function as machine code. Arguments of one `variant` must always have the same types."""
-    with _lock:
-        if variant not in _compiled:
-            _compiled[variant] = _compile(function, tuple(map(numba.typeof, arguments)))
-    _compiled[variant].entry_point(*arguments)
-
-
-def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
-    # numba watches only the function's own file, and two processes that share a cache index can mix up its
-    # entries. So each variant gets a name, and thereby an index, of its own.
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = (
-        f"{function.__name__}_{digest([_source_digest(), str(signature)])}"
-    )
-    try:
-        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(twin)
-    except RuntimeError:  # no folder for the cache is writable
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(twin)
-    # A full disk fails only the saving of the cache, after the code is ready.
-    with event.install_listener("numba:compile", _Announcer()), suppress(OSError):
-        dispatcher.compile(signature)
-    return dispatcher.overloads[signature]
+def signed_like(model: Callable[..., Any], typer: Function) -> Function:
+    """numba matches a call's arguments against the signature of its typer."""
+    typer.__signature__ = inspect.signature(model)  # type: ignore[attr-defined]
+    return typer

@@ -1,65 +1,71 @@
 """Whole-vector operations, for compiled and uncompiled callers alike."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.learning.kernel.jit import INLINE, inlined
-from tmpb_probe.learning.kernel.lanes import lane_sum, lanes, zeros
+from tmpb_probe.learning.kernel.jit import compiled_as, inlined
+from tmpb_probe.learning.kernel.lanes import lanes
+from tmpb_probe.learning.kernel.packs import lane_sum, zeros
+
+_CACHE_LINE = 64
 
 
 def aligned_zeros(size: int) -> Array:
     """Starts on a cache line, so that no vector load straddles two."""
-    buffer = np.zeros(size + 8)
-    start = -buffer.ctypes.data % 64 // 8
+    buffer = np.zeros(size + _CACHE_LINE // 8)
+    start = -buffer.ctypes.data % _CACHE_LINE // 8
     return buffer[start : start + size]
 
 
 @inlined
 def clear(vector: Array) -> None:
+    """vector ← 0"""
     for i in lanes(vector):
-        vector[i] = 0.0
+        vector[i] = -0.0  # a plain 0 compiles to memset, whose call is slower
 
 
 @inlined
 def set_scaled(into: Array, factor: float, vector: Array) -> None:
+    """into ← factor · vector"""
     for i in lanes(vector):
         into[i] = factor * vector[i]
 
 
 @inlined
 def add_scaled(into: Array, factor: float, vector: Array) -> None:
+    """into ← into + factor · vector"""
     for i in lanes(vector):
         into[i] += factor * vector[i]
 
 
-@inlined
-def dot(left: Array, right: Array) -> float:
+def _square_sum_by_packs(vector: Array) -> float:
     total = zeros()
-    for i in lanes(left):
-        total += left[i] * right[i]
+    for i in lanes(vector):
+        total += vector[i] * vector[i]
     return lane_sum(total)
+
+
+@compiled_as(_square_sum_by_packs)
+def square_sum(vector: Array) -> float:
+    """‖vector‖²"""
+    return float(np.einsum("i,i", vector, vector))
 
 
 @inlined
 def norm(vector: Array) -> float:
-    return math.sqrt(dot(vector, vector))
+    """‖vector‖"""
+    return math.sqrt(square_sum(vector))
 
 
-def gather(into: Array, row: int, vector: Array, order: Array) -> None:
-    into[row] = vector[order]
-
-
-def _gather_loop(into: Array, row: int, vector: Array, order: Array) -> None:
+def _gather_one_by_one(into: Array, row: int, vector: Array, order: Array) -> None:
     for k in range(len(order)):
-        into[row, k] = vector[order[k]]
+        into[row, k] = vector[order[k]] + 0.0  # never −0
 
 
-def _compiled_gather(*kinds: Any) -> Any:
-    return _gather_loop
-
-
-overload(gather, jit_options=INLINE, strict=False)(_compiled_gather)
+@compiled_as(_gather_one_by_one)
+def gather(into: Array, row: int, vector: Array, order: Array) -> None:
+    """Fill a row with the vector's entries at `order`."""
+    if len(order):
+        into[row] = vector[order] + 0.0
