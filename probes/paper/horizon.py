@@ -79,7 +79,8 @@ class Horizon(Report):
         self.steps = 1 + np.arange(len(self.prefixes))
         # A worse door leads only if no best door has a prefix that is as good.
         leaders = best_doors(self.prefixes, np.abs(self.prefixes).max())
-        self.favours_worse = ~(leaders & best_doors(self.true_values)).any(1)
+        best_leads = (leaders & best_doors(self.true_values)).any(1)
+        self.favours_worse = ~np.asarray(best_leads)
         self.misleading: list[int] = self.steps[self.favours_worse].tolist()
 
         self.lambdas = np.array(tabular.axes["lambda"])
@@ -129,7 +130,7 @@ class Horizon(Report):
                 "alone."
             ]
         where = lambdas_text(self.lambdas, self.inverted)
-        diverged = np.isnan(self.exact).all(1)
+        diverged = np.isnan(self.exact[:, 0])
         if not diverged.all():
             sentences.append(f"A table's expected values are inverted at {where}.")
         if diverged.any():

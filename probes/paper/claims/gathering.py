@@ -89,13 +89,14 @@ def gather(
     sweeps = runner.run(grids, "Running the controls")
     evidence = _evidence(base, sweeps, not_applicable)
 
-    weighting = None
     try:
         weighting = _weighting(base, evidence, seed, runner)
-        evidence = replace(evidence, weights=weighting and weighting.fit)
     except Undefined as reason:
+        weighting = None
         not_applicable = not_applicable | {WEIGHTING: str(reason)}
         evidence = replace(evidence, not_applicable=not_applicable)
+    if weighting:
+        evidence = replace(evidence, weights=weighting.fit)
     horizon = Horizon(base, sweeps[_HORIZON])
     return Gathered(base, evidence, sweeps["baseline"], horizon, weighting)
 

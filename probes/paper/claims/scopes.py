@@ -50,8 +50,9 @@ def snapshot(evidence: Evidence, control: str) -> str:
         return f"{sentence}; a zone may come later."
     fractions = np.where(passed, tally.fraction, 0)
     row, column = np.unravel_index(fractions.argmax(), fractions.shape)
+    earlier = trial.at(passed.sum(1) > 0)
     return (
-        f"{sentence}. Earlier, most seeds were inverted at {trial.at(passed.any(1))} "
+        f"{sentence}. Earlier, most seeds were inverted at {earlier} "
         f"({fractions[row, column]:.0%} at λ = {trial.lambdas[row]:g} after "
         f"{episodes[column]:,} episodes)."
     )

@@ -133,7 +133,8 @@ def _relative_errors(trial: Trial) -> Array:
     """λ × door × seed. A door worth 0 is measured against the one of largest size."""
     sizes = np.abs(trial.true_values)
     sizes = np.where(sizes > 0, sizes, sizes.max())
-    return ((trial.values - trial.true_values) / sizes).swapaxes(1, 2)
+    errors: Array = (trial.values - trial.true_values) / sizes
+    return errors.swapaxes(1, 2)
 
 
 def _closest(trial: Trial, errors: Array) -> Effect | None:
