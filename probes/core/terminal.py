@@ -22,7 +22,7 @@ def width_of(file: TextIO) -> int:
     """COLUMNS if it is set, else the terminal's width, else that of a pipe."""
     with suppress(KeyError, ValueError):
         return int(os.environ["COLUMNS"]) or PIPE_WIDTH
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # not a terminal, or not a file
         return os.get_terminal_size(file.fileno()).columns or PIPE_WIDTH
     return PIPE_WIDTH
 
@@ -87,7 +87,7 @@ def _width(columns: list[Column]) -> int:
 
 def _grid(columns: list[Column]) -> list[str]:
     lines = _row_lines(columns, [column.title for column in columns])
-    lines.append("─" * _width(columns))
+    lines.append("-" * _width(columns))
     for row in zip(*(column.cells for column in columns), strict=True):
         lines += _row_lines(columns, row)
     return lines

@@ -31,6 +31,14 @@ class _Curve:
         style = dots_if_few(self.x)
         line(ax, self.x, self.rows, column, self.colour, self.door or label, **style)
 
+    def draw_reference(self, ax: Axes, column: str) -> None:
+        x = self.x
+        y = self.rows[column]
+        if len(x) == 1:  # a line needs two points
+            x = x + np.array([-0.3, 0.3])
+            y = y.repeat(2)
+        ax.plot(x, y, "--", color=self.colour, linewidth=1)
+
 
 def panels(result: Result) -> Iterator[Panel]:
     """Those that the result has the numbers for."""
@@ -66,8 +74,7 @@ def _estimates(result: Result, places: Table, ax: Axes) -> None:
     for curve in _curves(result, places):
         if estimate in places:
             curve.draw(ax, estimate, "estimate")
-        style = {"marker": "_", "markersize": 12} if len(curve.x) == 1 else {}
-        ax.plot(curve.x, curve.rows[reference], "--", color=curve.colour, lw=1, **style)
+        curve.draw_reference(ax, reference)
     key(ax, "true value" if reference == "true_value" else "mean observed return")
     title = "Estimates at the end" if at_the_end else "Estimates during training"
     _finish(ax, places, title, "value")
