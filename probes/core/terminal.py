@@ -15,6 +15,8 @@ _GUTTER = "  "
 _NARROWEST_PROSE = 24
 # Spaces, except those inside "λ = 0.3" and inside an interval, "[1.5, 2]".
 _BREAK = re.compile(r"(?<!=) +(?!= |[-+\d.e,]+\])")
+_COMMAND = "`tmpb-probe"
+_CONTINUATION = " \\"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -33,15 +35,25 @@ def printable(text: str) -> str:
 
 
 def wrap(text: str, width: int, first: str = "", later: str = "") -> list[str]:
-    """Lines broken at spaces only, indented by `first` and then by `later`."""
-    words = _BREAK.split(printable(text).strip())
-    lines = [first + words[0]]
-    for word in words[1:]:
-        longer = f"{lines[-1]} {word}"
-        if cell_len(longer) <= width:
-            lines[-1] = longer
+    """Lines broken at spaces only, indented by `first` and then by `later`.
+
+    A command in backticks can still be pasted, since its lines end in a backslash.
+    """
+    lines: list[str] = []
+    open_end = ""  # what the last line must end in, if it is broken here
+    for word in _BREAK.split(printable(text).strip()):
+        opens = word.startswith(_COMMAND)
+        closes = "`" in word[1:]
+        in_command = (opens or bool(open_end)) and not closes
+        next_end = _CONTINUATION if in_command else ""
+        if not lines:
+            lines.append(first + word)
+        elif cell_len(f"{lines[-1]} {word}{next_end}") <= width:
+            lines[-1] += f" {word}"
         else:
+            lines[-1] += open_end
             lines.append(later + word)
+        open_end = next_end
     return lines
 
 

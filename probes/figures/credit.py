@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.probes.core.classes import CLASSES
 from tmpb_probe.probes.core.result import Result
-from tmpb_probe.probes.core.steps import CLASSES
-from tmpb_probe.probes.core.table import Table, shown_doors
+from tmpb_probe.probes.core.table import Table, shown_doors, text
 from tmpb_probe.probes.figures.classes import class_lines, has_numbers
 from tmpb_probe.probes.figures.doors import contrasted
 from tmpb_probe.probes.figures.heat import heat_map, label_cells
 from tmpb_probe.probes.figures.layout import Panel
 from tmpb_probe.probes.figures.marks import zero_line
 from tmpb_probe.probes.figures.scales import whole_numbers
-from tmpb_probe.probes.figures.style import GREY, shortened
+from tmpb_probe.probes.figures.style import COLOURS, GREY, shortened
 from tmpb_probe.probes.figures.units import one_seed, unit_bars
 
 _MOST_BINS = 100  # longer episodes are summed over runs of steps
@@ -34,6 +34,10 @@ def panels(result: Result) -> Iterator[Panel]:
         yield Panel("course", partial(_course, tables["course"]))
     if has_numbers(tables.get("units"), "credit"):
         yield Panel("units", partial(_by_unit, tables["units"]))
+    if has_numbers(tables.get("top"), "credit"):
+        # With doors, the credit by door and step says more.
+        has_doors = "door" in tables["top"]
+        yield Panel("transitions", partial(_top, tables["top"]), on_request=has_doors)
 
 
 def _bins(cells: Table) -> tuple[Array, int]:
@@ -101,3 +105,21 @@ def _by_unit(units: Table, ax: Axes) -> None:
     units, of_seed = one_seed(units.where(units["unit"] >= 0))
     unit_bars(ax, units, units["credit"])
     ax.set(title=f"Credit by unit{of_seed}", ylabel="credit")
+
+
+def _top(top: Table, ax: Axes) -> None:
+    top, of_seed = one_seed(top)
+    places = np.arange(len(top))
+    for name in CLASSES:
+        members = top["class"] == name
+        if members.any():
+            credits = top["credit"][members]
+            ax.barh(places[members], credits, color=COLOURS[name], label=name)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    named = [name for name in ("episode", "step", "action") if name in top]
+    labels = [", ".join(text(row[name], 2) for name in named) for row in top.rows()]
+    ax.set_yticks(places, labels, size="small")
+    ax.yaxis.set_inverted(True)
+    ax.use_sticky_edges = False
+    title = f"The largest movers{of_seed}"
+    ax.set(title=title, xlabel="credit", ylabel=", ".join(named))

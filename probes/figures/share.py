@@ -5,8 +5,8 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from tmpb_probe.probes.core.classes import CLASSES
 from tmpb_probe.probes.core.result import Result
-from tmpb_probe.probes.core.steps import CLASSES
 from tmpb_probe.probes.core.table import Table
 from tmpb_probe.probes.figures.classes import class_bars, class_lines, has_numbers
 from tmpb_probe.probes.figures.layout import Panel
@@ -31,7 +31,11 @@ def _present(classes: Table) -> Table:
 
 
 def _classes(classes: Table, ax: Axes) -> None:
-    labels = {"share": "of summed size", "step_fraction": "of steps"}
+    labels = {"share": "of summed size"}
+    if "row_fraction" in classes:
+        labels["row_fraction"] = "of minibatch rows"
+    else:
+        labels["step_fraction"] = "of steps"
     class_bars(ax, _present(classes), labels)
     ax.set(title="Share by class", ylabel="fraction")
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from tmpb_probe.probes.core.classes import CLASSES
 from tmpb_probe.probes.core.result import Result
-from tmpb_probe.probes.core.steps import CLASSES
 from tmpb_probe.probes.core.table import Table
 from tmpb_probe.probes.figures.classes import (
     class_bars,

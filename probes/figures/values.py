@@ -14,7 +14,7 @@ from tmpb_probe.probes.figures.classes import has_numbers
 from tmpb_probe.probes.figures.doors import doors_to_draw
 from tmpb_probe.probes.figures.layout import Panel
 from tmpb_probe.probes.figures.marks import dots_if_few, key, line, zero_line
-from tmpb_probe.probes.figures.scales import whole_numbers
+from tmpb_probe.probes.figures.scales import include, whole_numbers
 from tmpb_probe.probes.figures.style import COLOURS, GREY
 
 
@@ -43,22 +43,22 @@ class _Curve:
 def panels(result: Result) -> Iterator[Panel]:
     """Those that the result has the numbers for."""
     tables = result.tables
-    places = tables.get("states", tables.get("steps"))
-    if places is None:
-        return
+    places = tables.get("states", tables.get("steps", Table({}, {})))
     if has_numbers(places, "estimate", "return"):
         yield Panel("estimates", partial(_estimates, result, places))
     if has_numbers(tables.get("course"), "rms_error"):
         yield Panel("course", partial(_course, result))
     if has_numbers(places, "td_error", "online_td_error"):
         yield Panel("td-errors", partial(_td_errors, result, places))
+    if has_numbers(tables.get("choices"), "chosen_fraction"):
+        yield Panel("choices", partial(_choices, result))
+    if has_numbers(tables.get("losses"), "lost_return"):
+        yield Panel("lost_return", partial(_lost_return, tables["losses"]))
 
 
 def _curves(result: Result, places: Table) -> list[_Curve]:
     if "door" not in places:
-        x = places.columns.get(
-            "step", places.columns.get("number", np.arange(len(places)))
-        )
+        x = places["step" if "step" in places else "number"]
         return [_Curve(places, x, COLOURS["total"], "")]
     curves = []
     for door, colour in doors_to_draw(result, places).items():
@@ -103,3 +103,18 @@ def _course(result: Result, ax: Axes) -> None:
                 line(ax, episodes, course, column, curve.colour, curve.door or column)
     line(ax, episodes, course, "rms_error", GREY, "RMS error", linestyle=":")
     ax.set(title="Start values over training", xlabel="episode", ylabel="value")
+
+
+def _choices(result: Result, ax: Axes) -> None:
+    choices = result.tables["choices"]
+    for door, colour in doors_to_draw(result, choices).items():
+        rows = choices.where(choices["door"] == door)
+        line(ax, rows["episode"], rows, "chosen_fraction", colour, door)
+    include(ax, 0, 1)
+    ax.set(title="Doors chosen", xlabel="episode", ylabel="fraction of episodes")
+
+
+def _lost_return(losses: Table, ax: Axes) -> None:
+    line(ax, losses["episode"], losses, "lost_return", COLOURS["total"], "")
+    include(ax, 0)
+    ax.set(title="Return lost by choice", xlabel="episode", ylabel="return an episode")

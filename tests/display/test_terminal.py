@@ -98,6 +98,17 @@ def test_a_table_in_parts_keeps_each_value_beside_its_key():
     ]
 
 
+def test_a_wrapped_command_can_be_pasted():
+    command = "tmpb-probe record --lambda 0.3 --opt adam --episodes 20 --every 5"
+    for width in range(24, 70):
+        lines = terminal.wrap(f"Run `{command}` once more.", width, later="  ")
+        assert max(map(len, lines)) <= width
+        before, pasted, after = "\n".join(lines).split("`")
+        assert "\n" not in pasted.replace("\\\n", "")
+        assert pasted.replace("\\\n", "").split() == command.split()
+        assert "\\" not in before + after
+
+
 def test_the_width_is_the_terminals(monkeypatch):
     monkeypatch.delenv("COLUMNS", raising=False)
     assert terminal.width_of(io.StringIO()) == terminal.PIPE_WIDTH
