@@ -38,13 +38,12 @@ def test_many_files_give_what_runs_in_memory_give_in_each_folder(monkeypatch):
 def test_a_stopped_gymnasium_sweep_leaves_no_worker_and_resumes(how):
     words = "sweep", "--task", "gym:FrozenLake-v1", "--seeds", 24, "--out", "s.h5"
     process = start(*words)
-    wait_until(lambda: list(Path().glob(".*.shards/*.npz")))
+    wait_until(lambda: len(list(Path().glob(".*.shards/*.npz"))) >= 2)
     workers = psutil.Process(process.pid).children()
     assert workers
     process.send_signal(how)
-    assert (
-        "Traceback" not in process.communicate(timeout=60)[1]
-    )  # the pipe closes when the last worker ends
+    # The pipe closes when the last worker ends.
+    assert "Traceback" not in process.communicate(timeout=60)[1]
     assert "Resuming" in cli(*words).stderr
     assert_same_arrays(
         tp.load_sweep("s.h5"), tp.sweep(task="gym:FrozenLake-v1", seeds=24, jobs=1)

@@ -20,7 +20,7 @@ def user_model(given: Any) -> Any:
     if not callable(model):
         raise BadInput(
             "--model must be a torch module or a function from a seed to one, "
-            f"not a {type(model).__name__}"
+            f"not {model!r}"
         )
     return model
 

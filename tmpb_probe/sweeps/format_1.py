@@ -28,13 +28,14 @@ def collapsed(
     if not has_doors:  # every state's value was stored
         truth = np.broadcast_to(arrays["true_value"][..., None, :], value.shape)
         estimates = np.where(np.isnan(truth), np.nan, value)
-        return np.asarray((_spread(estimates) == 0) & (_spread(truth) > 0))
+        untrained = (value == 0).all(-1)  # a table that is still as it began
+        return np.asarray((_spread(estimates) == 0) & (_spread(truth) > 0) & ~untrained)
 
     found = np.zeros(value.shape[:-1], bool)
     if not _is_two_door(settings, axes):
         return found
     # Only start values were stored, but the error over all states shows the rest.
-    for run in map(tuple, np.argwhere(_spread(value) == 0)):
+    for run in map(tuple, np.argwhere((_spread(value) == 0) & (value[..., 0] != 0))):
         point = {name: axes[name][k] for name, k in zip(axes, run, strict=False)}
         cell = {**settings, **point}
         truth = two_door().with_parameters(cell).true_values(cell["gamma"])
