@@ -1,11 +1,11 @@
 """`record`: train, and keep everything."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from tmpb_probe.agents.backend_choice import backend_for
 from tmpb_probe.arrays import Array
@@ -29,6 +29,8 @@ from tmpb_probe.recording.schema import (
 )
 from tmpb_probe.recording.writer import Writer, writing
 from tmpb_probe.settings import Settings, not_at_default, seed_range
+
+Outcome = TypeVar("Outcome")
 
 MAX_SEEDS = 100_000
 _LARGE_BYTES = 100e6  # from here on, the size is told and checked beforehand
@@ -113,7 +115,7 @@ class RecordJob:
             return Recording(header, arrays, model=self.settings.module)
 
         with self._progress(len(self.seeds)) as progress:
-            return list(ordered_map(record_seed, self.seeds))
+            return self._map(record_seed, self.seeds)
 
     def write(self, out: Path, force: bool) -> dict[Path, str]:
         """Record the seeds that `out` does not hold yet; return each file's status."""
@@ -136,7 +138,7 @@ class RecordJob:
             return header.status
 
         with self._progress(len(missing)) as progress:
-            recorded = ordered_map(record_seed, missing)
+            recorded = self._map(record_seed, missing)
             statuses.update(zip(missing, recorded, strict=True))
         return {path: statuses[seed] for seed, path in paths.items()}
 
@@ -156,14 +158,18 @@ class RecordJob:
             return ""
         return digest([self._identity, seed])
 
+    def _map(
+        self, function: Callable[[int], Outcome], seeds: Iterable[int]
+    ) -> list[Outcome]:
+        if self.settings.module is not None:  # it holds the GIL, and we have one copy
+            return [function(seed) for seed in seeds]
+        return list(ordered_map(function, seeds))
+
     def _progress(self, runs: int) -> Progress:
         return Progress("Recording", runs * self.settings.episodes)
 
     def _capture(self, seed: int) -> Capture:
-        backend = self._backend
-        if self.settings.module is not None:  # a copy of it serves one thread
-            backend = backend_for(self.settings)
-        return Capture(self.settings, backend, seed, self.channels, self.every)
+        return Capture(self.settings, self._backend, seed, self.channels, self.every)
 
     def _run_bytes(self) -> float:
         return self._capture(self.seeds.start).expected_bytes()

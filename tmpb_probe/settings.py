@@ -246,7 +246,7 @@ def _check_scaled_steps(task: Task, steps: str | None) -> None:
     try:
         task.peak_states()
     except BadInput as cause:
-        raise Undefined(f"--scale has no peak to act on: {cause}") from None
+        raise Undefined(f"--scale needs --scale-at here: {cause}") from None
 
 
 @lru_cache(maxsize=64)
@@ -261,8 +261,13 @@ def _check_true_targets(task: Task, gamma: float, steps: str) -> None:
 
 
 def _check_steps(task: Task, option: str, steps: str) -> None:
+    from tmpb_probe.tasks.step_choice import StepChoice
+
     try:
-        task.states_of(steps)
+        if task.doors:
+            task.states_of(steps)
+        else:  # steps go by their number, and episodes may have any length
+            StepChoice.parse(steps, (), None)
     except BadInput as cause:
         raise Undefined(f"{option} {steps}: {cause}") from None
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tmpb_probe.learning.cell_runs import run_seconds
+from tmpb_probe.learning.trainer import run_seconds
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.probing import ProbeFunction
 from tmpb_probe.sweeps.shard import Backends, Shard
@@ -59,6 +59,7 @@ def plan(
     shortest = SHARD_SECONDS * _SHORTEST_FRACTION
     target_seconds = min(SHARD_SECONDS, max(shortest, even_share))
 
+    choices = any(cell.explore < 1 for cell in cells)
     shards = []
     for group in groups:
         most_cells, most_seeds = _shard_shape(group, target_seconds)
@@ -69,7 +70,9 @@ def plan(
                 chosen = seeds[seed_part]
                 seconds = len(chosen) * group.seconds_a_seed(len(members))
                 shards.append(
-                    Shard(numbers, members, chosen, probes, checkpoints, seconds)
+                    Shard(
+                        numbers, members, chosen, probes, checkpoints, choices, seconds
+                    )
                 )
     return shards
 

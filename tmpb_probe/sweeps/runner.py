@@ -51,7 +51,7 @@ class Runner:
                 "--jobs, --scheduler and an executor each say where the work runs; "
                 "give one of them"
             )
-        self._jobs = cores() if jobs is None else whole(1, 4096).check("--jobs", jobs)
+        self._jobs = None if jobs is None else whole(1, 4096).check("--jobs", jobs)
         self._scheduler = scheduler
         self._executor = executor
         self._resume = resume
@@ -79,14 +79,19 @@ class Runner:
         function: Callable[[Item], Outcome],
         items: Iterable[Item],
         python_seconds: float = 0,
+        has_module: bool = False,
     ) -> Generator[Outcome, None, None]:
-        """Each item's result, in order. For `python_seconds` see `local_pool`."""
+        """Each item's result, in order. For `python_seconds` see `local_pool`.
+
+        A user's module holds the GIL, so by default it gets one thread.
+        """
         if self._executor is not None:
             yield from map_on(
                 self._executor, function, items, _MOST_WAITING, cancel=True
             )
             return
-        with local_pool(self._jobs, python_seconds) as pool:
+        jobs = self._jobs or (1 if has_module else cores())
+        with local_pool(jobs, python_seconds) as pool:
             yield from map_on(pool, function, items, _MOST_WAITING)
 
     def run(
@@ -130,7 +135,8 @@ class Runner:
 
     def _run_missing(self, missing: list[_Missing], label: str) -> None:
         shards = [each.shard for each in missing]
-        results = self.map(run_shard, shards, self._python_seconds(missing))
+        has_module = all(shard.cells[0].module is not None for shard in shards)
+        results = self.map(run_shard, shards, self._python_seconds(missing), has_module)
         seconds = sum(shard.seconds for shard in shards)
         with Progress(label, seconds) as progress, closing(results):
             for (shard, gathered, saved), result in zip(missing, results, strict=True):
@@ -150,6 +156,7 @@ class Runner:
             if grid.probes or grid.task.seconds_per_step > _PYTHON_SECONDS_A_STEP:
                 in_python += shard.seconds
             total += shard.seconds
-        if in_python * self._jobs <= total:  # the other threads have kernels to run
+        threads = self._jobs or cores()
+        if in_python * threads <= total:  # the other threads have kernels to run
             return 0
         return in_python

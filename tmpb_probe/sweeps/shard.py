@@ -1,5 +1,6 @@
 """A part of a sweep. It needs nothing but itself, so it runs anywhere."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ from tmpb_probe.recording.versions import processor
 from tmpb_probe.recording.writer import Writer
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.probing import Metrics, ProbeFunction
+from tmpb_probe.tasks.base import Episodes
+
+BySeed = dict[str, Array]  # one cell's arrays, each seed × …
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,14 @@ class Shard:
     seeds: range
     probes: dict[str, ProbeFunction]
     checkpoints: int
+    choices: bool  # whether to count the doors that are chosen
     seconds: float  # a rough guess, which only balances the work
     version: str = __version__
+
+    def draw(self, seeds: Sequence[int]) -> Iterator[Episodes]:
+        """Those seeds' episodes, which are the same in all of its cells."""
+        cell = self.cells[0]
+        return cell.task.episodes(seeds, cell.episodes)
 
 
 class ShardResult(NamedTuple):
@@ -62,37 +72,57 @@ def run_shard(shard: Shard) -> ShardResult:
             f"a worker runs tmpb-probe {__version__}, "
             f"but the sweep was started with {shard.version}"
         )
-    backends = Backends()
     metrics = Metrics(shard.probes, (len(shard.cells), len(shard.seeds)))
-    arrays = _train(shard, backends)
-    if shard.probes:
-        for column, seed in enumerate(shard.seeds):
-            drawn = list(shard.cells[0].task.episodes([seed], shard.cells[0].episodes))
-            for row, cell in enumerate(shard.cells):
-                writer = Writer()
-                capture = Capture(cell, backends.of(cell), seed, metrics.channels, 1)
-                header = capture.run(writer, drawn=drawn)
-                run = Recording(header, writer.finish(header), model=cell.module)
-                if run.status == "finished":
-                    metrics.measure(run, (row, column))
+    by_cell = _record_and_probe(shard, metrics) if shard.probes else _train(shard)
+    arrays = {name: np.array([cell[name] for cell in by_cell]) for name in by_cell[0]}
     return ShardResult(arrays, metrics.values, sorted(metrics.yes_or_no), processor())
 
 
-def _train(shard: Shard, backends: Backends) -> dict[str, Array]:
+def _train(shard: Shard) -> list[BySeed]:
+    """All seeds of a cell at once, keeping only what the sweep holds."""
+    backends = Backends()
     first_weights: dict[Backend, Array] = {}
     cells = []
     for cell in shard.cells:
         backend = backends.of(cell)
         if backend not in first_weights:
             first_weights[backend] = backend.first_weights(shard.seeds)
+        weights = first_weights[backend]
         cells.append(
             CellRuns(
-                cell, backend, first_weights[backend], shard.seeds, shard.checkpoints
+                cell, backend, weights, shard.seeds, shard.checkpoints, shard.choices
             )
         )
-    first = shard.cells[0]
-    for episodes in first.task.episodes(shard.seeds, first.episodes):
+    for episodes in shard.draw(shard.seeds):
         for runs in cells:
             runs.train(episodes)
-    results = [runs.results() for runs in cells]
-    return {name: np.array([result[name] for result in results]) for name in results[0]}
+    return [runs.results() for runs in cells]
+
+
+def _record_and_probe(shard: Shard, metrics: Metrics) -> list[BySeed]:
+    """One run at a time, so that one recording is in memory."""
+    backends = Backends()
+    results: list[list[BySeed]] = [[] for _ in shard.cells]
+    for column, seed in enumerate(shard.seeds):
+        drawn = list(shard.draw([seed]))
+        for row, cell in enumerate(shard.cells):
+            capture = Capture(
+                cell,
+                backends.of(cell),
+                seed,
+                metrics.channels,
+                every=1,
+                checkpoints=shard.checkpoints,
+                choices=shard.choices,
+            )
+            writer = Writer()
+            header = capture.run(writer, drawn=drawn)
+            results[row].append(capture.results())
+            if header.status == "finished":
+                run = Recording(header, writer.finish(header), model=cell.module)
+                metrics.measure(run, (row, column))
+    return [_joined(seeds) for seeds in results]
+
+
+def _joined(seeds: list[BySeed]) -> BySeed:
+    return {name: np.concatenate([seed[name] for seed in seeds]) for name in seeds[0]}
