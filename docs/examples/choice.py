@@ -8,4 +8,4 @@ grid = tp.sweep(
 )
 zone = probes.zone(grid)
 zone.print()
-zone.figure("choice.png", panel=["course", "choices", "lost_return"])
+zone.figure("choice.png", panel=["course", "lost_return"])

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tmpb_probe.domains import POSITIVE
 from tmpb_probe.errors import BadInput, Undefined
@@ -116,7 +117,8 @@ def _into_axes(rows: list[Row], axes: list[Axes]) -> Figure:
 
 def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
     sheet = sheet_for(layout, figsize)
-    figure = _NotebookFigure(figsize=(sheet.width, sheet.height), layout="constrained")
+    engine = ConstrainedLayoutEngine(wspace=0.05)
+    figure = _NotebookFigure(figsize=(sheet.width, sheet.height), layout=engine)
     FigureCanvasAgg(figure)  # measures text
     _set_heading(figure, layout.heading, sheet.width)
     parts: Any = [figure]

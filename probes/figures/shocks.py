@@ -32,7 +32,7 @@ def panels(result: Result) -> Iterator[Panel]:
     if has_numbers(tables.get("course"), *_MEANS.values()):
         yield Panel("course", partial(_course, tables["course"]))
     if has_numbers(tables.get("classes"), "mean"):
-        yield Panel("classes", partial(_classes, tables["classes"]))
+        yield Panel("classes", partial(_classes, result))
     elif has_numbers(tables.get("classes"), "abs_td_error"):
         yield Panel("td-errors", partial(_td_errors, tables["classes"]))
 
@@ -60,11 +60,15 @@ def _course(course: Table, ax: Axes) -> None:
     ax.set(title="Mean size over training", xlabel="episode", ylabel=_SIZE)
 
 
-def _classes(classes: Table, ax: Axes) -> None:
+def _classes(result: Result, ax: Axes) -> None:
+    classes = result.tables["classes"]
     labels = {"mean": "applied", "nominal": "nominal α|δ|‖z‖"}
     class_bars(ax, classes, labels)
     log_if_wide(ax, [classes[name] for name in labels if name in classes])
-    ax.set(title="Mean size by class", ylabel=_SIZE)
+    title = "Mean size by class"
+    if "part" in result.about:
+        title += " (all episodes, unlike the ratios)"
+    ax.set(title=title, ylabel=_SIZE)
 
 
 def _td_errors(classes: Table, ax: Axes) -> None:

@@ -112,14 +112,17 @@ def _choice_kinds(zone: Zone) -> Kinds:
         return {}
     if "checkpoint_chosen_fraction" not in sweep.arrays:
         return {"choices": sweep_panels.choices}
-    door = sweep.contrast.peak if sweep.contrast else 0
-    chosen = sweep["checkpoint_chosen_fraction"][..., door]
-    lost = sweep["checkpoint_lost_return"]
-    name = f"how often {sweep.doors[door]} is chosen"
-    return {
-        "choices": partial(sweep_panels.course, name, chosen),
-        "lost_return": partial(sweep_panels.course, "return lost an episode", lost),
-    }
+    kinds: Kinds = {"choices": sweep_panels.choices_course}
+    if zone.along is not None:
+        # Each door needs a panel of its own, except that one of two says it all.
+        peak = sweep.contrast.peak if sweep.contrast else 0
+        kinds = {"choices": partial(sweep_panels.door_course, peak)}
+        others = [door for door in _doors(zone) if door != peak]
+        if len(others) > 1:
+            for door in others:
+                name = f"choices:{sweep.doors[door]}"
+                kinds[name] = partial(sweep_panels.door_course, door)
+    return kinds | {"lost_return": sweep_panels.lost_return_course}
 
 
 def _bare_kinds(zone: Zone) -> Kinds:

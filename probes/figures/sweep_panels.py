@@ -13,17 +13,21 @@ from tmpb_probe.probes.core.table import settings_text
 from tmpb_probe.probes.figures.marks import (
     band,
     door_curves,
+    dots_if_few,
     edges,
     shade,
     zone_key,
 )
 from tmpb_probe.probes.figures.scales import include, log_if_wide
-from tmpb_probe.probes.figures.style import GREY, colours_of
+from tmpb_probe.probes.figures.style import GREY, colours_of, shortened
 from tmpb_probe.probes.figures.sweep_axis import SweepAxis
 from tmpb_probe.probes.paper.cells import Estimates
 from tmpb_probe.probes.paper.zone import Zone
 
 _VOID = f"over {VOID_FRACTION:.0%} failed or tied"
+_INVERTED = "inverted fraction"
+_CHOSEN = "fraction of episodes chosen"
+_WARM = "magma_r"  # the colours of all but the inverted fraction
 _MOST_COURSES = 4  # more would hide one another
 
 
@@ -88,18 +92,22 @@ def inverted_map(part: Part, ax: Axes) -> None:
 
 def inverted_curve(part: Part, ax: Axes) -> None:
     """The fraction of seeds that prefer a worse door."""
-    tally = part.zone.tally
-    seeds = np.full(tally.fraction.shape, tally.seeds)
-    _points(part, ax, Estimates(tally.fraction, *tally.interval, seeds), "black", "")
+    _points(part, ax, _fractions(part.zone.tally), "black", "")
     ax.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
     include(ax, 0, 1)
-    _finish_curves(part, ax, "inverted fraction")
+    _finish_curves(part, ax, _INVERTED)
 
 
 def inverted_course(part: Part, ax: Axes) -> None:
     """The phase diagram of one setting and the episodes trained."""
-    assert part.zone.checkpoint_tally is not None
-    _phases(part, ax, _checkpoint_axis(part), part.zone.checkpoint_tally)
+    tally = part.zone.checkpoint_tally
+    assert tally is not None
+    if len(part.x.places) > 1:
+        _phases(part, ax, _checkpoint_axis(part), tally)
+        return
+    _course_of_cell(part, ax, _fractions(tally), 0, "black", "")
+    include(ax, 0, 1)
+    ax.set_ylabel(_INVERTED)
 
 
 def choices(part: Part, ax: Axes) -> None:
@@ -109,7 +117,7 @@ def choices(part: Part, ax: Axes) -> None:
     for door, name, colour in zip(part.doors, names, colours_of(names), strict=True):
         _points(part, ax, Estimates.of_means(chosen[..., door]), colour, name)
     include(ax, 0, 1)
-    _finish_curves(part, ax, "fraction of episodes chosen")
+    _finish_curves(part, ax, _CHOSEN)
 
 
 def metric(name: str, means: Estimates, part: Part, ax: Axes) -> None:
@@ -118,7 +126,7 @@ def metric(name: str, means: Estimates, part: Part, ax: Axes) -> None:
         # The few survivors of a void cell would swamp the scale.
         void = part.of(part.zone.tally.void)
         shown = np.where(void, np.nan, part.of(means.value))
-        _map(part, ax, part.y, shown, name, cmap="magma_r")
+        _map(part, ax, part.y, shown, name, cmap=_WARM)
         _mark_void_cells(part, ax, part.y, void)
         return
     _points(part, ax, means, "black", "")
@@ -126,21 +134,62 @@ def metric(name: str, means: Estimates, part: Part, ax: Axes) -> None:
     _finish_curves(part, ax, name)
 
 
-def course(name: str, samples: Array, part: Part, ax: Axes) -> None:
-    """A mean over training, of axes × seed × checkpoint: a curve for each of a few
-    cells, or else a map."""
-    means = Estimates.of_means(part.of(samples).swapaxes(-1, -2))
+def choices_course(part: Part, ax: Axes) -> None:
+    """How often each door was chosen over training, in a part with one cell."""
+    names = part.door_names
+    for door, name, colour in zip(part.doors, names, colours_of(names), strict=True):
+        _course_of_cell(part, ax, _chosen(part, door), 0, colour, name)
+    include(ax, 0, 1)
+    ax.set_ylabel(_CHOSEN)
+
+
+def door_course(door: int, part: Part, ax: Axes) -> None:
+    """How often one door was chosen over training, in each cell."""
+    name = f"how often {shortened(part.zone.sweep.doors[door], 20)} is chosen"
+    _course(part, ax, _chosen(part, door), name, vmax=1)
+
+
+def lost_return_course(part: Part, ax: Axes) -> None:
+    """The return lost by choice over training, in each cell."""
+    lost = part.zone.sweep["checkpoint_lost_return"]
+    means = Estimates.of_means(lost.swapaxes(-1, -2))
+    _course(part, ax, means, "return lost an episode")
+
+
+def _fractions(tally: Tally) -> Estimates:
+    seeds = np.full(tally.fraction.shape, tally.seeds)
+    return Estimates(tally.fraction, *tally.interval, seeds)
+
+
+def _chosen(part: Part, door: int) -> Estimates:
+    chosen = part.zone.sweep["checkpoint_chosen_fraction"][..., door]
+    return Estimates.of_means(chosen.swapaxes(-1, -2))
+
+
+def _course(
+    part: Part, ax: Axes, means: Estimates, name: str, vmax: float | None = None
+) -> None:
+    """Means of axes × checkpoint: a curve for each of a few cells, or else a map."""
     if len(part.x.places) > _MOST_COURSES:
-        _map(part, ax, _checkpoint_axis(part), means.value, name, cmap="magma_r")
+        y = _checkpoint_axis(part)
+        _map(part, ax, y, part.of(means.value), name, cmap=_WARM, vmin=0, vmax=vmax)
         return
-    episodes = part.of(part.zone.sweep["checkpoint_episode"])
-    colours = matplotlib.colormaps["magma"](np.linspace(0, 0.75, len(episodes)))
-    for k, label in enumerate(part.x.labels):
-        label = f"{part.x.title} = {label}"
-        ax.plot(episodes[k], means.value[k], ".-", color=colours[k], label=label)
-        band(ax, episodes[k], means.low[k], means.high[k], colours[k])
-    include(ax, 0)
-    ax.set(title=part.title(), xlabel="episode", ylabel=name)
+    shades = np.linspace(1, 0.25, len(part.x.places))
+    for cell, colour in enumerate(matplotlib.colormaps[_WARM](shades)):
+        label = f"{part.x.title} = {part.x.labels[cell]}"
+        _course_of_cell(part, ax, means, cell, colour, label)
+    include(ax, 0, vmax or 0)
+    ax.set_ylabel(name)
+
+
+def _course_of_cell(
+    part: Part, ax: Axes, means: Estimates, cell: int, colour: Any, label: str
+) -> None:
+    episodes = part.of(part.zone.sweep["checkpoint_episode"])[cell]
+    style = dots_if_few(episodes)
+    ax.plot(episodes, part.of(means.value)[cell], color=colour, label=label, **style)
+    band(ax, episodes, part.of(means.low)[cell], part.of(means.high)[cell], colour)
+    ax.set(title=part.title(), xlabel="episode")
 
 
 def _points(part: Part, ax: Axes, means: Estimates, colour: str, label: str) -> None:
@@ -164,6 +213,8 @@ def _finish_curves(part: Part, ax: Axes, quantity: str) -> None:
         # On the x axis itself, since they have no height.
         style = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         _crosses(ax, part.x.places[void], np.zeros(void.sum()), **style)
+    if part.x.words:
+        ax.set_xlim(-0.5, len(part.x.places) - 0.5)
     part.x.mark(ax.xaxis)
     ax.set(title=part.title(), ylabel=quantity)
 
@@ -177,7 +228,7 @@ def _checkpoint_axis(part: Part) -> SweepAxis:
 
 def _phases(part: Part, ax: Axes, y: SweepAxis, tally: Tally) -> None:
     fractions = part.of(tally.fraction)
-    _map(part, ax, y, fractions, "inverted fraction", cmap="Greens", vmin=0, vmax=1)
+    _map(part, ax, y, fractions, _INVERTED, cmap="Greens", vmin=0, vmax=1)
     _mark_void_cells(part, ax, y, part.of(tally.void))
 
 
