@@ -25,12 +25,17 @@ def line(
     known = np.isfinite(y)
     if not known.any():
         return
-    if known.sum() == 1:
+    is_point = known.sum() == 1
+    if is_point:
         style["marker"] = "o"
     ax.plot(x[known], y[known], color=colour, label=label, **style)
-    if f"{column}_low" in table:
-        low = table[f"{column}_low"].astype(float)
-        high = table[f"{column}_high"].astype(float)
+    if f"{column}_low" not in table:
+        return
+    low = table[f"{column}_low"].astype(float)
+    high = table[f"{column}_high"].astype(float)
+    if is_point:
+        ax.vlines(x[known], low[known], high[known], colour, linewidth=1)
+    else:
         band(ax, x, low, high, colour)
 
 
