@@ -108,7 +108,7 @@ def credit(
             credits = _of_watch(rows, _watch_number(run, watch), result)
         else:
             gap = chosen_gap(run, state, versus)
-            result.about["gap"] = gap.name
+            result.about |= gap.words()
             credits = _of_gap(rows.steps, Model(run, model), gap, result)
         _share_out(rows, credits, result)
     return result
@@ -120,6 +120,8 @@ def _watch_number(run: Recording, name: str | None) -> int:
         return 0
     if name in watches:
         return watches.index(name)
+    if not watches and run.header.module and run.header.module.not_repeatable:
+        raise Undefined(run.header.module.not_repeatable)
     if not watches:
         raise BadInput("this recording watched nothing; give watch= to the Recorder")
     raise BadInput(

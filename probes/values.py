@@ -120,9 +120,7 @@ def _put_doors(
     run = model.run
     contrast = contrasted_doors(run, starts)
     gap = door_gap(run, starts, contrast)
-    result.about["gap"] = gap.name
-    result.about["peak_door"] = run.doors[contrast.peak]
-    result.about["other_door"] = run.doors[contrast.other]
+    result.about |= gap.words()
     result.put({"gap": model.values(weights, gap.states)[0] @ gap.signs})
 
     states = np.array(list(starts.values()))

@@ -7,7 +7,7 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.loading.recordings import Recording
-from tmpb_probe.probes.core.states import find_state, start_states
+from tmpb_probe.probes.core.states import NamedState, find_state, start_states
 from tmpb_probe.tasks.contrast import contrast_of
 from tmpb_probe.tasks.facts import Contrast
 
@@ -19,13 +19,21 @@ class Gap:
     states: Array
     signs: Array
     name: str
+    doors: tuple[str, ...]  # of the states that are named by their door
 
     @staticmethod
-    def between(*picks: tuple[int, str]) -> "Gap":
+    def between(*picks: NamedState) -> "Gap":
         """The first state's value, less the second's if there is one."""
-        states = np.array([number for number, _ in picks])
+        states = np.array([pick.number for pick in picks])
         signs = np.array([1.0, -1.0])[: len(picks)]
-        return Gap(states, signs, " − ".join(f"V({name})" for _, name in picks))
+        name = " − ".join(f"V({pick.name})" for pick in picks)
+        doors = tuple(pick.door for pick in picks if pick.door is not None)
+        return Gap(states, signs, name, doors)
+
+    def words(self) -> dict[str, str]:
+        """What a result says about it."""
+        roles = ("peak_door", "other_door")
+        return {"gap": self.name, **dict(zip(roles, self.doors, strict=False))}
 
 
 def chosen_gap(
@@ -48,8 +56,11 @@ def chosen_gap(
 
 def door_gap(run: Recording, starts: dict[int, int], contrast: Contrast) -> Gap:
     """The start value of the peak door, less that of the other."""
-    doors = (contrast.peak, contrast.other)
-    return Gap.between(*((starts[door], f"{run.doors[door]}:1") for door in doors))
+    picks = [
+        NamedState(starts[door], f"{run.doors[door]}:1", run.doors[door])
+        for door in (contrast.peak, contrast.other)
+    ]
+    return Gap.between(*picks)
 
 
 def contrasted_doors(run: Recording, starts: dict[int, int]) -> Contrast:

@@ -47,13 +47,13 @@ class NumpyNetwork:
         return layers
 
     def _activate(self, total: Array) -> None:
-        if getattr(self._architecture, "activation", "") == "tanh":
+        if self._architecture.activation == "tanh":
             np.tanh(total, out=total)
         else:
             np.maximum(total, 0, out=total)
 
     def _activation_slope(self, output: Array) -> Array:
-        if getattr(self._architecture, "activation", "") == "tanh":
+        if self._architecture.activation == "tanh":
             return np.asarray(1 - output**2)
         return np.asarray(output > 0)
 

@@ -1,6 +1,6 @@
 """Naming states, and finding those that a window visits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,14 @@ from tmpb_probe.errors import BadInput
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.probes.core.classes import CODES
 from tmpb_probe.probes.core.steps import Steps
+
+
+class NamedState(NamedTuple):
+    """A state as a user named it."""
+
+    number: int
+    name: str
+    door: str | None
 
 
 def state_count(run: Recording) -> int:
@@ -62,16 +70,17 @@ def start_states(run: Recording) -> dict[int, int]:
     return dict(zip(doors.tolist(), states.tolist(), strict=True))
 
 
-def find_state(run: Recording, pick: str | int) -> tuple[int, str]:
-    """The number and the name of the state DOOR, DOOR:STEP, or of that number."""
+def find_state(run: Recording, pick: str | int) -> NamedState:
+    """The state DOOR, DOOR:STEP, or that of this number."""
     text = f"{pick}:1" if pick in run.doors else str(pick)
     door, _, step = text.rpartition(":")
     if door in run.doors and step.isdecimal():
         states = _states_at(run, run.doors.index(door), int(step) - 1)
         if len(states):
-            return int(states[0]), text
+            return NamedState(int(states[0]), text, door)
     elif text.isdecimal() and int(text) < state_count(run):
-        return int(text), state_names(run, np.array([int(text)]))[0]
+        (name,) = state_names(run, np.array([int(text)]))
+        return NamedState(int(text), name, None)
 
     forms = f"a number below {state_count(run):,}"
     if run.doors:

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from oracle import Twin
 from support import planted
 
@@ -74,20 +75,17 @@ def test_only_the_step_with_a_gradient_gets_credit_under_momentum(rule):
 
 
 def test_momentum_at_a_tenth_of_the_rate_is_explained_as_sgd_is():
-    sgd = tp.record(rule="td-lambda")
+    sgd = tp.record(rule="td-lambda", lr=1e-3)
     momentum = tp.record(rule="td-lambda", lr=1e-4, momentum=0.9)
     for probe, name in ((probes.share, "peak_share"), (probes.credit, "peak_credit")):
         expected = probe(sgd).metrics[name]
-        assert probe(momentum).metrics[name] == pytest.approx(expected, rel=0.1)
+        assert probe(momentum).metrics[name] == pytest.approx(expected, rel=0.02)
 
 
 def test_every_roll_up_has_the_same_total(run):
     result = probes.credit(run, state="peak:5", window="20:150")
-    matrix = run["observations"][14]
-    before, after = (
-        run.module(k)(run.module(k)[0].weight.new_tensor(matrix)) for k in (20, 150)
-    )
-    change = (after - before).item()
+    state = torch.tensor(run["observations"][14]).double()
+    change = (run.module(150)(state) - run.module(20)(state)).item()
     for name in ("transitions", "steps", "episodes", "weights", "units"):
         assert result.tables[name]["credit"].sum() == pytest.approx(change, rel=1e-3)
     assert result.tables["course"]["total"][-1] == pytest.approx(change, rel=1e-3)

@@ -78,7 +78,7 @@ def test_diverged_runs_are_counted_and_never_averaged():
 
 @pytest.mark.parametrize("format_version", [1, 2])
 def test_collapsed_runs_are_counted_and_never_averaged(format_version):
-    runs = tp.record(seeds=12, hidden="2", lr=0.02, episodes=100)
+    runs = tp.record(seeds=20, lr=0.2, episodes=200, channels="weights")
     statuses = [run.status for run in runs]
     assert {"finished", "collapsed"} <= set(statuses)
     sound = [run for run in runs if run.status == "finished"]
