@@ -128,19 +128,19 @@ def test_the_opening_follows_the_findings():
     )
     assert ours.startswith(
         "Most seeds are inverted at λ = 0.25–0.5: they prefer spiky, a worse door, "
-        "and at λ = 0.25 value it at 30 for a true 12. It remains with the peak's"
+        "and at λ = 0.25 value it at 30 for a true 12. The preference remains with"
     )
-    assert "It vanishes with true targets from the peak's step on." in ours
+    assert "vanishes when the steps from the peak on bootstrap" in ours
     assert "shrinking SGD's steps is not enough, and enlarging them is enough" in ours
-    assert "neither peak nor end extra: step 2 counts most" in ours
+    assert "neither peak nor end extra: in the zone, step 2 counts most" in ours
 
     theirs = story(
         NONE,
         {name: trial(ZONE) for name in ("late-targets", "rmsprop-enlarges")},
         weights=weights(peak=0.3, end=1),
     )
-    assert "It remains with true targets" in theirs
-    assert "It vanishes with the peak's update at a quarter" in theirs
+    assert "remains when the steps from the peak on" in theirs
+    assert "vanishes with the peak's update at a quarter" in theirs
     assert "shrinking SGD's steps is enough, and enlarging them is not" in theirs
     assert "weighs the peak and the end extra" in theirs
 

@@ -22,9 +22,13 @@ class Ruling:
     """A claim with what was found of it."""
 
     id: str
-    claim: Claim
     finding: Finding
     scope: str
+
+    @property
+    def claim(self) -> Claim:
+        """The claim as the catalogue declares it."""
+        return CLAIMS[self.id]
 
     @property
     def reason(self) -> str:
@@ -51,7 +55,7 @@ class Ruling:
 def rulings_on(evidence: Evidence) -> list[Ruling]:
     """Every claim, judged."""
     return [
-        Ruling(name, claim, judge(claim, evidence), scope_of(claim, evidence))
+        Ruling(name, judge(claim, evidence), scope_of(claim, evidence))
         for name, claim in CLAIMS.items()
     ]
 

@@ -34,8 +34,8 @@ def opening(evidence: Evidence, findings: Findings) -> list[str]:
     sentences = [
         _effect(evidence),
         _obstacle(evidence),
-        _needs(findings, "refuted", "It remains {}."),
-        _needs(findings, "supported", "It vanishes {}."),
+        _needs(findings, "refuted", "The preference remains {}."),
+        _needs(findings, "supported", "The preference vanishes {}."),
         _remedy(evidence, findings),
         _plain_sgd(findings),
         _people(evidence, findings),
@@ -124,7 +124,7 @@ def _people(evidence: Evidence, findings: Findings) -> str:
     step = weights.heaviest
     return (
         "Unlike the Peak-End rule, the learner weighs neither peak nor end extra: "
-        f"step {step + 1} counts most, with a weight of "
+        f"in the zone, step {step + 1} counts most, with a weight of "
         f"{weights.steps[step].value:.2f} where {weights.rational[step]:.2f} is "
         "rational."
     )

@@ -17,7 +17,7 @@ from tmpb_probe.probes.core.table import Table, notable, settings_text
 from tmpb_probe.probes.paper.claims.catalogue import GROUPS
 from tmpb_probe.probes.paper.claims.evidence import Trial
 from tmpb_probe.probes.paper.claims.gathering import Gathered, gather
-from tmpb_probe.probes.paper.claims.judging import rulings_on
+from tmpb_probe.probes.paper.claims.judging import Ruling, rulings_on
 from tmpb_probe.probes.paper.claims.page import page
 from tmpb_probe.probes.paper.claims.story import opening
 from tmpb_probe.recording.publish import check_target
@@ -96,13 +96,8 @@ class Verdict(Report):
         for group in GROUPS:
             parts.append(Heading(group))
             for ruling in self.rulings:
-                if ruling.claim.group != group:
-                    continue
-                verdict = ruling.finding.verdict.upper()
-                parts.append(Item(f"{verdict}: {ruling.claim.statement} ({ruling.id})"))
-                # A reason that many claims share has been given once, above.
-                if ruling.finding.why not in self.summary or ruling.scope:
-                    parts.append(Item(f"{ruling.reason} {ruling.scope}", depth=1))
+                if ruling.claim.group == group:
+                    parts += self._shown_claim(ruling)
         parts.append("")
         if self.evidence.not_applicable:
             skipped = ", ".join(self.evidence.not_applicable)
@@ -110,6 +105,16 @@ class Verdict(Report):
         parts.append(
             "Intervals and decision rules are in --json, and in the page of --out."
         )
+        return parts
+
+    def _shown_claim(self, ruling: Ruling) -> list[Part]:
+        outcome = ruling.finding.verdict.upper()
+        parts: list[Part] = [Item(f"{outcome}: {ruling.claim.statement} ({ruling.id})")]
+        # What stands in the way of many claims at once has been said at the top.
+        if f"judged: {ruling.finding.why}" not in self.summary:
+            parts.append(Item(f"- {ruling.reason}", depth=1))
+        if ruling.scope:
+            parts.append(Item(f"- {ruling.scope}", depth=1))
         return parts
 
     def main_table(self) -> Table:

@@ -95,9 +95,9 @@ def needs_adaptive_optimizer(evidence: Evidence) -> Finding:
     sgd = evidence[sgd_control(evidence)]
     errors = _relative_errors(sgd)
     closest = _closest(sgd, errors)
-    within = f"every door is within {ACCURATE_WITHIN:.0%} of its true value"
+    within = f"every door's mean estimate is within {ACCURATE_WITHIN:.0%} of the truth"
     if accurate(sgd).any():
-        why = f"under SGD {within} at {sgd.at(accurate(sgd))}"
+        why = f"even under SGD, {within} at {sgd.at(accurate(sgd))}"
         return Finding("refuted", why, closest)
 
     low, high = statistics.t_interval(errors)
@@ -109,7 +109,8 @@ def needs_adaptive_optimizer(evidence: Evidence) -> Finding:
 
     rmsprop = evidence["rmsprop"]
     if accurate(rmsprop).any():
-        why = f"only under RMSprop {within}, at {rmsprop.at(accurate(rmsprop))}"
+        where = rmsprop.at(accurate(rmsprop))
+        why = f"under RMSprop {within} at {where}, and under SGD at no λ"
         return Finding("supported", why, closest)
     why = f"neither optimizer has a λ where {within}"
     return Finding("inconclusive", why, closest)
