@@ -98,7 +98,7 @@ def _table_curve(result: Horizon, doors: list[int], ax: Axes) -> None:
 def weighting(result: Weighting) -> Layout:
     """The learned weight of each step beside γᵗ."""
     panel = Panel("weights", partial(draw_weights, result))
-    return Layout([Row(result.label(), [panel])], panel_inches=(5.2, 3.4))
+    return Layout([Row(result.label(), [panel])], panel_inches=(7.0, 3.4))
 
 
 def draw_weights(result: Weighting, ax: Axes) -> None:
@@ -110,11 +110,11 @@ def draw_weights(result: Weighting, ax: Axes) -> None:
     marks.line(ax, steps, table, "weight", COLOURS["peak"], "learned [95%]", **dots)
     marks.line(ax, steps, table, "rational", GREY, "rational, γ^(step − 1)", ls="--")
     whole_numbers(ax)
-    ax.set(xlabel=f"step of {result.door}", ylabel="weight of its reward")
+    ax.set(xlabel=f"step of the door {result.door}", ylabel="weight of its reward")
     peak = result.fit.peak
     if peak:
         ax.set_title(
-            f"λ = {result.settings['lambda']:g}: the largest reward gets an extra "
+            f"λ = {result.settings['lambda']:g}: extra weight of the peak "
             f"{peak.value:z.2f} ± {peak.high - peak.value:.2f}"
         )
 

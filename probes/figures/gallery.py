@@ -33,8 +33,8 @@ _TRIALS = {
     },
     "rmsprop": {
         "rmsprop": "RMSprop",
-        "rmsprop-shrinks": "It may only shrink SGD's step",
-        "rmsprop-enlarges": "It may only enlarge SGD's step",
+        "rmsprop-shrinks": "RMSprop that only shrinks steps",
+        "rmsprop-enlarges": "RMSprop that only enlarges steps",
     },
 }
 _DRIFTS: dict[str, dict[str, Any]] = {

@@ -43,7 +43,7 @@ def drift(results: Mapping[str, Result], heading: str) -> Layout:
         Panel("states", partial(_states, title, result))
         for title, result in results.items()
     ]
-    return Layout([Row(heading, panels)], panel_inches=(3.4, 3.2))
+    return Layout([Row(heading, panels)], panel_inches=(3.8, 3.2))
 
 
 def _states(title: str, result: Result, ax: Axes) -> None:
@@ -66,7 +66,8 @@ def trials(verdict: Verdict, titles: Mapping[str, str]) -> Layout:
         Panel("estimates", partial(_trial, title, evidence[name], evidence.doors))
         for name, title in titles.items()
     ]
-    return Layout([Row(verdict.label(), panels)], panel_inches=(3.4, 3.3))
+    heading = f"After {verdict.settings['episodes']:,} episodes; {verdict.seeds} seeds"
+    return Layout([Row(heading, panels)], panel_inches=(3.8, 3.3))
 
 
 def _trial(title: str, trial: Trial, doors: Sequence[str], ax: Axes) -> None:

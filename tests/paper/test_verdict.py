@@ -151,7 +151,7 @@ def test_no_claim_is_judged_if_the_peak_door_is_the_best(few_controls):
 def test_the_peak_is_not_blamed_for_another_doors_zone(few_controls):
     task = {"a": [1, 1, 1, 3, 3, 3], "b": [3, 2, 0, 0, 0, 0], "c": [-1] * 5 + [-9]}
     result = probes.verdict(task=task, seeds=20)
-    assert "they prefer b" in result.summary
+    assert "they prefer the worse door b" in result.summary
     assert "preferred is b, but c pays" in result.claims["overestimation"]["why"]
 
 
@@ -167,6 +167,11 @@ def test_a_control_past_a_limit_is_not_applicable(few_controls):
     task = {"a": [1] * 3000, "b": [9] + [0] * 2999}
     result = probes.verdict(task=task, encoding="door-count", episodes=1, seeds=1)
     assert "limit" in result.evidence.not_applicable["one-hot"]
+
+
+def test_a_bounded_rmsprop_does_not_stand_for_rmsprop(few_controls):
+    result = probes.verdict(opt="rmsprop", max_gain=1, episodes=1, seeds=1)
+    assert "bound on its gain" in result.claims["rmsprop-removes"]["why"]
 
 
 def test_a_gamble_is_judged_and_its_names_stay_text(few_controls):

@@ -52,7 +52,7 @@ SCOPES = [
                 "peak-times-0": valued(trial(), peak=[[9], [1], [2], [9], [9]]),
             }
         ),
-        ["at λ = 0.5–0.75.", "at λ = 0, 0.5.", "at no λ.", "valued at 1.5 "],
+        ["at λ = 0.5–0.75.", "at λ = 0, 0.5.", "at no λ.", "valued at 1.5,"],
     ),
     (
         "needs-late-targets",
@@ -75,7 +75,7 @@ SCOPES = [
     (
         "rmsprop-removes",
         evidence({"rmsprop": trial((46, 3, 0, 0, 0))}),
-        ["Over all λ, the most is 46% of the seeds, at λ = 0."],
+        ["Over all λ, the most is 46 seeds, at λ = 0."],
     ),
     (
         "rmsprop-removes",
@@ -127,8 +127,9 @@ def test_the_opening_follows_the_findings():
         weights=weights(peak=-0.3, end=0.1),
     )
     assert ours.startswith(
-        "Most seeds are inverted at λ = 0.25–0.5: they prefer spiky, a worse door, "
-        "and at λ = 0.25 value it at 30 for a true 12. The preference remains with"
+        "Most seeds are inverted at λ = 0.25–0.5: they prefer the worse door spiky. "
+        "At λ = 0.25 they value it at 30 for a true 12, and calm at 16 for a true 16. "
+        "The preference remains with"
     )
     assert "vanishes when the steps from the peak on bootstrap" in ours
     assert "shrinking SGD's steps is not enough, and enlarging them is enough" in ours
@@ -147,7 +148,7 @@ def test_the_opening_follows_the_findings():
 
 def test_the_opening_says_why_nothing_is_judged():
     no_zone = story(NONE, {"baseline": trial(NONE)})
-    assert "No cause or remedy is judged: the baseline has no clear zone" in no_zone
+    assert "Few claims can be judged: the baseline has no clear zone" in no_zone
     assert "vanishes" not in no_zone
 
     failed = story(NONE, {"baseline": trial(failed=(100,) * 5)})

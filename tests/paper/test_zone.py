@@ -107,3 +107,17 @@ def test_a_gamble_has_a_zone_of_its_own():
     result = probes.zone(grid)
     assert [(zone["start"], zone["stop"]) for zone in result.zones] == [(0, 0)]
     assert result.cells[0]["true_values"]["gamble"] == 2
+
+
+@pytest.mark.parametrize("peak_step", [2, 3])
+def test_a_linear_model_settles_at_the_gap_that_the_manual_derives(peak_step):
+    lambdas = np.array([0.2, 0.5, 0.9])
+    weights = lambdas[:, None] ** np.arange(10)
+    differences = np.full(10, -2.0)
+    differences[[peak_step - 1, 9]] += 10, 6
+    expected = weights @ differences / (weights.sum(1) - 0.95 * weights[:, :9].sum(1))
+    grid = tp.sweep(
+        model="linear", lam=lambdas, peak_step=peak_step, episodes=10_000, seeds=5
+    )
+    gaps = np.diff(grid["value"]).mean(1).ravel()
+    assert gaps == pytest.approx(expected, abs=0.3)

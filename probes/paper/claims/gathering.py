@@ -111,6 +111,9 @@ def _grids(
     keywords |= task_keywords(base)
 
     def over_lambda(control: str) -> Grid:
+        bounded = base.min_gain or base.max_gain
+        if bounded and control in ("rmsprop", "rmsprop-global"):
+            raise Undefined("with the given bound on its gain, RMSprop is not itself")
         checkpoints = 0
         if control in _WITH_CHECKPOINTS:
             checkpoints = min(_CHECKPOINTS, base.episodes)

@@ -32,7 +32,7 @@ def largest_fraction(evidence: Evidence, control: str) -> str:
     if not fractions[at]:
         return f"{where}, no seed is inverted."
     return (
-        f"{where}, the most is {fractions[at]:.0%} of the seeds, "
+        f"{where}, the most is {trial.tally.inverted[at]} seeds, "
         f"at λ = {trial.lambdas[at]:g}."
     )
 
@@ -47,7 +47,7 @@ def snapshot(evidence: Evidence, control: str) -> str:
     passed = tally.in_zone & trial.stands("out")[:, None]
     sentence = f"This is a snapshot after {episodes[-1]:,} episodes"
     if not passed.any():
-        return f"{sentence}; a zone may come later."
+        return f"{sentence}; later the zone may differ."
     fractions = np.where(passed, tally.fraction, 0)
     row, column = np.unravel_index(fractions.argmax(), fractions.shape)
     earlier = trial.at(passed.sum(1) > 0)
@@ -87,7 +87,7 @@ def matched_exceeding(evidence: Evidence) -> str:
 
 
 def shock_sizes(evidence: Evidence) -> str:
-    """The zone under other factors. Under 0 the peak's reward is not learned at all."""
+    """The zone under other factors. Under 0 the peak's reward may go unlearned."""
     text = zones(evidence, "matched-times-0.25", "peak-times-4", "peak-times-0")
     if "peak-times-0" not in evidence.trials:
         return text
@@ -95,8 +95,9 @@ def shock_sizes(evidence: Evidence) -> str:
     if np.isnan(estimates).all():
         return text
     return (
-        f"{text} That is no test, as the reward is then never learned: the door is "
-        f"valued at {np.nanmean(estimates):.3g} over the baseline's zone."
+        f"{text} That is no test if the reward goes unlearned: over the baseline's "
+        f"zone the door is then valued at {np.nanmean(estimates):.3g}, for a true "
+        f"{evidence.peak_truth:.3g}."
     )
 
 

@@ -48,14 +48,18 @@ def _effect(evidence: Evidence) -> str:
     baseline = evidence.baseline
     if not baseline.zone.any():
         return f"{capitalized(baseline.outcome())}."
-    door = preferred_door(evidence)
-    truth = baseline.true_values[door]
-    estimates = statistics.mean(baseline.values[..., door])
-    at = np.where(baseline.zone, estimates, -np.inf).argmax()
+    truth = baseline.true_values
+    worse = preferred_door(evidence)
+    best = truth.argmax()
+    estimates = statistics.mean(baseline.values.swapaxes(1, 2))
+    lead = estimates[:, worse] - estimates[:, best]
+    at = np.where(baseline.zone, lead, -np.inf).argmax()
     return (
-        f"Most seeds are inverted at {baseline.at(baseline.zone)}: they prefer "
-        f"{evidence.doors[door]}, a worse door, and at λ = {baseline.lambdas[at]:g} "
-        f"value it at {estimates[at]:.3g} for a true {truth:.3g}."
+        f"Most seeds are inverted at {baseline.at(baseline.zone)}: they prefer the "
+        f"worse door {evidence.doors[worse]}. At λ = {baseline.lambdas[at]:g} they "
+        f"value it at {estimates[at, worse]:.3g} for a true {truth[worse]:.3g}, and "
+        f"{evidence.doors[best]} at {estimates[at, best]:.3g} for a true "
+        f"{truth[best]:.3g}."
     )
 
 
@@ -65,7 +69,7 @@ def _obstacle(evidence: Evidence) -> str:
         return f"No claim is judged: {TOO_FEW_SEEDS}."
     subjects = {
         About.TASK: "No claim is judged",
-        About.ZONE: "No cause or remedy is judged",
+        About.ZONE: "Few claims can be judged",
         About.PEAK: "No claim about the peak is judged",
     }
     for about, consequence in subjects.items():

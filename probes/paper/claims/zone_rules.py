@@ -48,8 +48,10 @@ def removes_zone(evidence: Evidence, control: str) -> Finding:
         why = f"most seeds are still inverted at {trial.at(trial.zone & zone)}"
         return _under(control, "refuted", why, effect)
     if trial.stands("out")[zone].all():
-        most = trial.tally.fraction[zone].max()
-        why = f"at most {most:.0%} of the seeds are inverted at {trial.at(zone)}"
+        why = (
+            f"at most {trial.tally.inverted[zone].max()} of {trial.tally.seeds} seeds "
+            f"are inverted at {trial.at(zone)}"
+        )
         return _under(control, "supported", why, effect)
     return _under(control, "inconclusive", _doubts(trial, zone), effect)
 
