@@ -12,6 +12,8 @@ def print_overview(
 ) -> None:
     """Print each probe's sentence and headline metrics, then every remark once."""
     parts: list[Part] = [reports[0].label()]
+    if isinstance(reports[0], Comparison):
+        parts += [Item(meaning, depth=1) for meaning in reports[0].legend().values()]
     for report in reports:
         findings = _findings(report)
         if findings:
@@ -23,8 +25,12 @@ def _findings(report: Result | Comparison) -> list[Part]:
     if isinstance(report, Comparison):
         return [*report.metric_tables(brief=True)]
     parts: list[Part] = [report.summary] if report.summary else []
-    for name in report.known_metrics(brief=True):
-        parts.append(Item(f"{name}: {report.cell(name)}", depth=1))
+    numbers = [
+        f"{name} = {report.cell(name)}" for name in report.known_metrics(brief=True)
+    ]
+    if len(report.runs) == 1 and numbers:  # without intervals they fit on one line
+        numbers = ["; ".join(numbers)]
+    parts += [Item(line, depth=1) for line in numbers]
     return parts
 
 
@@ -40,10 +46,6 @@ def _remarks(reports: Sequence[Result | Comparison]) -> list[Part]:
                 nulls.setdefault(reason, {})[what] = None
             notes += group.notes
         if isinstance(report, Comparison):
-            notes += [
-                f"{label}: {group.seeds_text()}."
-                for label, group in report.by_label.items()
-            ]
             notes += report.caveats()
     reasons = [f"No {some_of(list(names))}: {why}." for why, names in nulls.items()]
     return [Item(remark) for remark in dict.fromkeys(reasons + notes)]

@@ -21,6 +21,8 @@ from tmpb_probe.probes.core.table import (
 TROUBLES = ("diverged", "collapsed", "cut short")  # the statuses but "finished"
 _MOST_DETAIL_ROWS = 20
 _MOST_NULLS_NAMED = 4
+_LONGEST_COLUMN_LABEL = 18
+_COMPARED_DIGITS = 3
 
 
 @dataclass(repr=False)
@@ -115,9 +117,9 @@ class Result(Report):
     def heading(self) -> str:
         return f"{self.name}: {self.label()}"
 
-    def cell(self, name: str) -> str:
+    def cell(self, name: str, digits: int = 4) -> str:
         """A metric for people, with its interval."""
-        return with_interval(self.metrics.get(name), self.intervals.get(name))
+        return with_interval(self.metrics.get(name), self.intervals.get(name), digits)
 
     def known_metrics(self, brief: bool = False) -> list[str]:
         """Those that are not null: the headline, and unless `brief` the others."""
@@ -229,31 +231,46 @@ class Comparison(Report):
     def heading(self) -> str:
         return f"{self.name}: {self.label()}"
 
+    def legend(self) -> dict[str, str]:
+        """What each group is called in tables, and what that stands for.
+
+        Long labels would crowd the numbers out, so they give way to #1, #2 and so on.
+        """
+        numbered = max(map(len, self.labels)) > _LONGEST_COLUMN_LABEL
+        meanings = {}
+        for number, (label, group) in enumerate(self.by_label.items(), 1):
+            meaning = f"{label} ({group.seeds_text()})"
+            if numbered:
+                meanings[f"#{number}"] = f"#{number}: {meaning}"
+            else:
+                meanings[label] = meaning
+        return meanings
+
     def metric_tables(self, brief: bool = False) -> list[Table]:
         """The groups side by side, and then their paired differences."""
         known = (name for group in self.groups for name in group.known_metrics(brief))
         names = list(dict.fromkeys(known))
         if not names:
             return []
+        titles = list(self.legend())
         means = {
-            label: [group.cell(name) for name in names]
-            for label, group in self.by_label.items()
+            title: [group.cell(name, _COMPARED_DIGITS) for name in names]
+            for title, group in zip(titles, self.groups, strict=True)
         }
-        tables = [Table({"metric": names}, means)]
-        rows: dict[str, dict[str, str]] = {name: {} for name in names}
+        return [Table({"metric": names}, means), *self._paired_table(names, titles)]
+
+    def _paired_table(self, names: list[str], titles: list[str]) -> list[Table]:
+        terms = [f"({title})" if " " in title else title for title in titles]
+        cells: dict[str, dict[str, str]] = {name: {} for name in names}
         for row in self.differences.rows():
-            if row["metric"] in rows and row["difference"] is not None:
-                title = f"({self.labels[row['group']]}) − ({self.labels[0]})"
-                cell = with_interval(row["difference"], (row["low"], row["high"]))
-                rows[row["metric"]][title] = cell
-        paired = [
-            {"paired difference": name, **cells}
-            for name, cells in rows.items()
-            if cells
+            if row["metric"] in cells and row["difference"] is not None:
+                interval = row["low"], row["high"]
+                cell = with_interval(row["difference"], interval, _COMPARED_DIGITS)
+                cells[row["metric"]][f"{terms[row['group']]} − {terms[0]}"] = cell
+        rows = [
+            {"paired difference": name, **cells[name]} for name in names if cells[name]
         ]
-        if paired:
-            tables.append(Table.of_rows(paired))
-        return tables
+        return [Table.of_rows(rows)] if rows else []
 
     def caveats(self) -> list[str]:
         """What a reader must know to compare these groups."""
@@ -273,8 +290,8 @@ class Comparison(Report):
 
     def shown(self) -> list[Part]:
         sentences = [
-            Item(f"{label} ({group.seeds_text()}). {group.summary}")
-            for label, group in self.by_label.items()
+            Item(f"{meaning}. {group.summary}")
+            for meaning, group in zip(self.legend().values(), self.groups, strict=True)
         ]
         tables = self.metric_tables()
         return [*sentences, *tables, *remarks(self.by_label), *self.caveats()]

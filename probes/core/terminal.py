@@ -12,7 +12,8 @@ from rich.cells import cell_len
 
 PIPE_WIDTH = 100
 _GUTTER = "  "
-_NARROWEST_PROSE = 24
+_LONGEST_NUMBER = 32  # with its interval
+_NARROWEST = 20
 # Spaces, except those inside "λ = 0.3" and inside an interval, "[1.5, 2]".
 _BREAK = re.compile(r"(?<!=) +(?!= |[-+\d.e,]+\])")
 _COMMAND = "`tmpb-probe"
@@ -68,7 +69,7 @@ class Column:
     def at_most(self, limit: int) -> "Column":
         """With its cells wrapped at `limit`, and its title wrapped above them."""
         lines = [line for cell in self.cells for line in wrap(cell, limit)]
-        lines += wrap(self.title, min(limit, _NARROWEST_PROSE) // 2)
+        lines += wrap(self.title, 0)
         return replace(self, width=max(map(cell_len, lines)))
 
     def unwrapped(self) -> "Column":
@@ -82,14 +83,15 @@ def table_lines(keys: list[Column], values: list[Column], width: int) -> list[st
     whole = [column.unwrapped() for column in keys + values]
     if _width(whole) <= width:
         return _grid(whole)
-    for limit in (*range(width, _NARROWEST_PROSE, -4), _NARROWEST_PROSE):
+    for limit in range(width, _LONGEST_NUMBER, -4):
         wrapped = [column.at_most(limit) for column in whole]
         if _width(wrapped) <= width:
             return _grid(wrapped)
-    keys = wrapped[: len(keys)]
-    values = wrapped[len(keys) :]
-    if values and all(_width([*keys, column]) <= width for column in values):
-        return _in_parts(keys, values, width)
+    for limit in (_LONGEST_NUMBER, _NARROWEST):
+        keys = [column.at_most(limit) for column in keys]
+        values = [column.at_most(limit) for column in values]
+        if values and all(_width([*keys, column]) <= width for column in values):
+            return _in_parts(keys, values, width)
     return _as_list(keys, values, width)
 
 

@@ -86,8 +86,9 @@ def _chosen(rows: Sequence[Row], wanted: str | Iterable[str] | None) -> list[Row
         wanted = [panel.name for panel in panels if not panel.on_request]
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     known = dict.fromkeys(panel.name for panel in panels)
-    if not names or not set(names) <= set(known):
-        raise BadInput(f"there is no panel {wanted!r}; there are {', '.join(known)}")
+    for name in names or [""]:
+        if name not in known:
+            raise BadInput(f"there is no panel {name!r}; there are {', '.join(known)}")
     chosen = []
     for row in rows:
         kept = [panel for panel in row.panels if panel.name in names]

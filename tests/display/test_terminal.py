@@ -150,7 +150,14 @@ def test_each_later_group_is_paired_with_the_first(groups, monkeypatch):
     row = next(line for line in paired if line.startswith("gap "))
     shown = [float(number) for number in re.findall(r"(\S+) \[", row)]
     expected = np.mean(gaps[1:], axis=1) - np.mean(gaps[0])
-    np.testing.assert_allclose(shown, expected, rtol=1e-3)
+    np.testing.assert_allclose(shown, expected, rtol=5e-3)
+
+
+def test_long_labels_are_numbered_and_explained(groups):
+    other = tp.record(episodes=30, seeds=3, lr=0.02, gamma=0.9)
+    out = unwrapped(repr(probes.values(groups[0], other)))
+    assert "#2: gamma = 0.9, lr = 0.02 (3 seeds)" in out
+    assert "paired difference #2 − #1" in out
 
 
 def test_groups_with_no_seed_in_common_say_so(groups):
