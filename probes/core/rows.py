@@ -11,7 +11,7 @@ import numpy as np
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.errors import Undefined
 from tmpb_probe.parallel import ordered_map
-from tmpb_probe.probes.core.classes import CODES, by_class
+from tmpb_probe.probes.core.classes import CODES, codes_of
 from tmpb_probe.probes.core.steps import Steps
 
 PIECES = 20  # in a stretch of the course
@@ -126,9 +126,9 @@ class Rows:
     def require(self, counts: Array, *names: str) -> None:
         """Raise `Undefined` if a class has no row. `counts` is code × piece."""
         self.require_training()
-        totals = by_class(counts.sum(1))
-        totals["rest"] = counts.sum() - totals["peak"]
-        self.steps.require(*names, counts=totals)
+        for name in names:
+            if not any(counts[code].any() for code in codes_of(name)):
+                raise Undefined(self.steps.why_empty(name))
 
     def require_training(self) -> None:
         """Raise `Undefined` if there are no rows."""

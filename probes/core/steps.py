@@ -1,6 +1,5 @@
 """The transitions of a window of episodes, each with its class."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -93,22 +92,22 @@ class Steps:
         """For each episode of the window."""
         return np.asarray(self.codes[self.starts[:-1]] < UNMATCHED)
 
-    def require(self, *names: str, counts: Mapping[str, Any] | None = None) -> None:
-        """Raise `Undefined` if one of these classes is empty, here or in `counts`."""
-        counts = counts or self.counts
+    def require(self, *names: str) -> None:
+        """Raise `Undefined` if one of these classes is empty."""
         for name in names:
-            if not counts[name]:
-                raise Undefined(self._why_empty(name, counts))
+            if not self.counts[name]:
+                raise Undefined(self.why_empty(name))
 
-    def _why_empty(self, name: str, counts: Mapping[str, Any]) -> str:
+    def why_empty(self, name: str) -> str:
+        """Why a class has no transition in the window, or no row."""
         if not self.peaks.mask.any():
             return f"no step is a peak: {self.peaks.why_none}"
-        if not self.counts["peak"] and not counts["peak"]:
+        if self.counts.get(name):
+            return f"no step of the class {name} was trained on"
+        if not self.counts["peak"]:
             return "no step of these episodes is a peak"
         if name in ("steady", "matched") and not self.counts["steady"]:
             return "every episode has a peak, so no step is steady"
-        if self.counts.get(name):
-            return f"no step of the class {name} was trained on"
         return f"no step is of the class {name}"
 
     def require_sizes(self) -> None:

@@ -91,7 +91,8 @@ def test_collapsed_runs_are_counted_and_never_averaged(format_version):
     result = probes.values(runs)
     assert [run["status"] for run in result.runs] == statuses
     assert result.metrics["gap"] == probes.values(sound).metrics["gap"]
-    assert result.metrics["tied"] == 0
+    tied = sum(probes.values(run).metrics["tied"] for run in sound)
+    assert result.metrics["tied"] == tied / 20
     assert "collapsed" in probes.values(collapsed).reasons["tied"]
 
 
