@@ -65,7 +65,7 @@ def test_a_stopped_sweep_resumes_to_the_same_arrays(how, whole_sweep):
     [
         (LONG_RECORD, 3_000_000),
         (LONG_RECORD, 2000),
-        (("sweep", "--out", "a.h5", "--force"), 500),
+        (("sweep", "--out", "a.h5", "--force"), 500),  # too little for a shard
         (("sweep", "--out", "a.h5", "--force"), 9000),
     ],
 )
