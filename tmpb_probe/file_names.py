@@ -15,7 +15,7 @@ def readable_name(words: Iterable[str], options: Mapping[str, Any], job: str) ->
     parts = [_safe(Path(word).name.removesuffix(".csv")) for word in words]
     for name, value in options.items():
         shown = f"{value:.6g}" if isinstance(value, float) else str(value)
-        parts.append(f"{name.replace('_', '-')}={_safe(shown)}")
+        parts.append(f"{_safe(name)}={_safe(shown)}")
     return f"{_shortened('_'.join(parts), _WORDS_BYTES)}_{job[:10]}"
 
 
@@ -25,4 +25,4 @@ def _shortened(name: str, most_bytes: int) -> str:
 
 
 def _safe(word: str) -> str:
-    return _shortened(re.sub(r"[^\w.+-]+", "-", word), _WORD_BYTES).strip(".")
+    return _shortened(re.sub(r"([^\w.+-]|_)+", "-", word), _WORD_BYTES).strip(".")

@@ -8,7 +8,7 @@ from typing import Any
 from tmpb_probe import __version__
 from tmpb_probe.digests import code_digest, digest, module_digest
 from tmpb_probe.errors import BadFile
-from tmpb_probe.recording.attributes import Attributes
+from tmpb_probe.recording.attributes import FORMAT_VERSION, Attributes
 from tmpb_probe.recording.checked_file import CheckedFile
 from tmpb_probe.recording.publish import check_target, refuse_existing
 from tmpb_probe.settings import Settings
@@ -17,7 +17,8 @@ from tmpb_probe.settings import Settings
 def identity(settings: Settings) -> list[Any]:
     """Plain data that is equal only for settings that train alike."""
     task = digest(settings.task.contents())
-    return [__version__, settings.as_dict(), task, _model_digest(settings.module)]
+    model = _model_digest(settings.module)
+    return [__version__, FORMAT_VERSION, settings.as_dict(), task, model]
 
 
 def _model_digest(source: Any) -> str | None:

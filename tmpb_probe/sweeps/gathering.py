@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
 from tmpb_probe.learning.cell_runs import checkpoint_episodes
 from tmpb_probe.recording.versions import versions
 from tmpb_probe.settings import public_name
@@ -48,12 +47,6 @@ class Gathered:
         """The sweep of this grid, or of one that it includes."""
         axes = {public_name(name): values for name, values in grid.axes.items()}
         metrics = self._metrics if grid.probes else {}
-        for name in metrics:
-            if name in FIELDS or name in axes:
-                raise BadInput(
-                    f"a probe's metric would be stored as {name!r}, "
-                    "which the sweep uses; rename the probe"
-                )
         by_cell = {
             name: array
             for name, array in self._arrays.items()

@@ -11,6 +11,8 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS, checked_channels
+from tmpb_probe.settings import DECLARED
+from tmpb_probe.sweeps.schema import FIELDS
 
 ProbeFunction = Callable[..., Any]
 
@@ -48,18 +50,27 @@ class Metrics:
 
     def measure(self, run: Recording, at: tuple[int, int]) -> None:
         """Probe the run of one cell and seed."""
-        seen = set()
+        seen: set[str] = set()
         for probe_name, probe in self._probes.items():
             for metric, value in _metrics_of(probe, run).items():
                 name = re.sub(r"\W", "_", f"{probe_name}_{metric}")
-                if name in seen:
-                    raise BadInput(f"two metrics would both be stored as {name!r}")
+                _refuse_taken(name, seen)
                 seen.add(name)
                 if name not in self.values:
                     self.values[name] = np.full(self._shape, np.nan)
                 self.values[name][at] = _as_number(probe_name, metric, value)
                 if isinstance(value, bool | np.bool_):
                     self.yes_or_no.add(name)
+
+
+def _refuse_taken(name: str, other_metrics: set[str]) -> None:
+    if name in other_metrics:
+        raise BadInput(f"two metrics would both be stored as {name!r}")
+    if name in FIELDS or name in DECLARED:
+        raise BadInput(
+            f"a probe's metric would be stored as {name!r}, which the sweep uses; "
+            "rename the probe"
+        )
 
 
 def _metrics_of(probe: ProbeFunction, run: Recording) -> Mapping[str, Any]:
