@@ -1,5 +1,6 @@
 """A user's model as it is given: a module, a function of the seed, or their name."""
 
+import inspect
 import os
 import sys
 from importlib import import_module
@@ -22,6 +23,13 @@ def user_model(given: Any) -> Any:
             "--model must be a torch module or a function from a seed to one, "
             f"not {model!r}"
         )
+    if inspect.isfunction(model):
+        try:
+            inspect.signature(model).bind(0)
+        except TypeError:
+            raise BadInput(
+                f"--model's function {model.__name__} must take one argument, the seed"
+            ) from None
     return model
 
 

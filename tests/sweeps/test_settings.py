@@ -28,6 +28,7 @@ from tmpb_probe.sweeps.grid import Grid
         ({"activation": "tanh", "model": "linear"}, "--activation has no effect"),
         ({"peak_step": 2, "task": {"a": [1]}}, "--task two-door"),
         ({"model": nn.Linear}, "is the class Linear"),
+        ({"model": lambda: nn.Linear(12, 1)}, "one argument, the seed"),
         ({"model": 3}, "not 3"),
         ({"model": "nets.py:make"}, "package.module:function"),
         ({"model": "json:absent"}, "no `absent`"),
