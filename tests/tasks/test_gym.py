@@ -6,8 +6,9 @@ from support import assert_same_arrays
 from torch import nn
 
 import tmpb_probe as tp
-from tmpb_probe import probes, tasks
-from tmpb_probe.tasks import gym
+from tmpb_probe import probes
+from tmpb_probe.tasks import gym_walker
+from tmpb_probe.tasks.lookup import resolve
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1"])
@@ -15,31 +16,24 @@ def test_true_values_equal_iterated_policy_evaluation(name):
     table = gymnasium.make(name).unwrapped.P
     values = np.zeros(len(table))
     for _ in range(600):
-        values = np.array(
-            [
-                sum(
-                    p * (r + 0.95 * values[s] * (not done))
-                    for a in table[state].values()
-                    for p, s, r, done in a
-                )
-                / 4
-                for state in table
-            ]
-        )
-    solved = tasks.resolve(f"gym:{name}").true_values(0.95)
+        before = values.copy()
+        for state, actions in table.items():
+            moves = [move for outcomes in actions.values() for move in outcomes]
+            values[state] = sum(
+                chance / 4 * (reward + 0.95 * before[to] * (not ends))
+                for chance, to, reward, ends in moves
+            )
+    solved = resolve(f"gym:{name}").true_values(0.95)
     met = np.isfinite(solved)
-    assert (
-        met.sum() == {"FrozenLake-v1": 11, "CliffWalking-v1": 37}[name]
-    )  # not holes, cliffs or goals
+    # No step starts from a hole, a cliff or a goal.
+    assert met.sum() == {"FrozenLake-v1": 11, "CliffWalking-v1": 37}[name]
     np.testing.assert_allclose(solved[met], values[met], rtol=1e-9)
 
 
 def test_a_policy_table_is_followed_and_solved():
     policy = np.zeros((16, 4))
-    policy[:, 1], policy[[8, 13, 14]] = (
-        1,
-        [0, 0, 1, 0],
-    )  # down, and right where the safe path turns
+    policy[:, 1] = 1  # down
+    policy[[8, 13, 14]] = [0, 0, 1, 0]  # right, where the safe path turns
     lake = gymnasium.make("FrozenLake-v1", is_slippery=False)
     run = tp.record(
         task=lake,
@@ -58,7 +52,7 @@ def test_a_wrapper_that_changes_rewards_voids_the_table():
     doubled = gymnasium.wrappers.TransformReward(
         gymnasium.make("FrozenLake-v1"), lambda reward: 2 * reward
     )
-    assert np.isnan(tasks.resolve(doubled).true_values(0.95)).all()
+    assert np.isnan(resolve(doubled).true_values(0.95)).all()
 
 
 def test_tuple_observations_are_one_hot_parts():
@@ -98,7 +92,7 @@ def test_without_a_table_values_are_compared_with_returns():
 
 
 def test_an_endless_episode_is_truncated_at_the_cap(monkeypatch):
-    monkeypatch.setattr(gym, "MAX_EPISODE_STEPS", 7)
+    monkeypatch.setattr(gym_walker, "MAX_EPISODE_STEPS", 7)
     run = tp.record(task="gym:CliffWalking-v1", model=nn.Linear(48, 1), episodes=2)
     assert np.flatnonzero(run["truncated"]).tolist() == [6, 13]
 
@@ -117,7 +111,7 @@ def test_a_subclass_with_its_own_step_does_not_inherit_true_values():
             state, reward, *rest = super().step(action)
             return state, 10 * reward, *rest
 
-    assert np.isnan(tasks.resolve(Generous()).true_values(0.95)).all()
+    assert np.isnan(resolve(Generous()).true_values(0.95)).all()
 
 
 def test_a_file_made_with_a_users_code_is_never_taken_for_a_new_request():
@@ -132,3 +126,26 @@ def test_a_file_made_with_a_users_code_is_never_taken_for_a_new_request():
         tp.record(**settings)
     with pytest.raises(tp.BadInput, match="outside Discrete"):
         tp.record(task="gym:CartPole-v1", policy=lambda observation: 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "uniform"),
+    [
+        ("FrozenLake-v1", {}, True),
+        ("FrozenLake-v1", {"max_episode_steps": 5}, False),
+        ("CliffWalking-v1", {"is_slippery": True, "max_episode_steps": 40}, True),
+    ],
+)
+def test_episodes_drawn_from_a_table_are_those_of_the_environment(
+    name, options, uniform
+):
+    env = gymnasium.make(name, **options)
+    policy = None
+    if not uniform:
+        policy = np.random.default_rng(0).dirichlet(np.ones(4), 16)
+    fast = resolve(env, policy)
+    stepped = resolve(gymnasium.Wrapper(env), policy)
+    assert fast.seconds_per_step < stepped.seconds_per_step
+    blocks = zip(fast.episodes([3, 4], 150), stepped.episodes([3, 4], 150), strict=True)
+    for ours, theirs in blocks:
+        assert all(map(np.array_equal, ours, theirs))

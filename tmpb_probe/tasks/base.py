@@ -14,26 +14,33 @@ from tmpb_probe.tasks.gambles import Gambles
 
 TERMINAL = -1
 MAX_OBSERVATION_CELLS = 25_000_000
+_STEP_BYTES = 32  # what a walk takes in a block beside its states, roughly
+_WALK_BYTES = 256
 
 
 class Episodes(NamedTuple):
-    """A block of episodes for several runs. Each distinct path is stored once, and `order` says who walks which."""
+    """A block of episodes for several runs.
+
+    Each distinct path is stored once, and `order` says which run walks which.
+    """
 
     order: Array  # run × episode: a path
     path_start: Array  # path + 1: where its steps begin
     state: Array
-    next_state: Array  # TERMINAL where the path terminates; a truncated path ends on a real state
+    next_state: Array  # TERMINAL at a path's end, unless the path was truncated
     reward: Array
-    observations: (
-        Array  # state × input, where the task cannot list its states; else empty
-    )
+    observations: Array  # state × input, if the task cannot list its states; else empty
 
     def between(self, first: int, last: int) -> "Episodes":
+        """The episodes first:last of each run."""
         return self._replace(order=np.ascontiguousarray(self.order[:, first:last]))
 
 
 class Walk(NamedTuple):
-    """One episode. `visited` has one entry more than `reward`: state numbers, or rows of observations."""
+    """One episode.
+
+    `visited` has one entry more than `reward`: state numbers, or rows of observations.
+    """
 
     visited: Array
     reward: Array
@@ -112,45 +119,66 @@ class Task(ABC):
 
 
 def refuse_large(states: int, inputs: int) -> None:
+    """Refuse a table of observations that would not fit in memory."""
     if states * inputs > MAX_OBSERVATION_CELLS:
         raise BadInput(
-            f"{states:,} states with {inputs:,} inputs each is past the limit of {MAX_OBSERVATION_CELLS:,} in all; "
-            "choose a smaller task, or a model and encoding with fewer inputs"
+            f"{states:,} states with {inputs:,} inputs each is past the limit of "
+            f"{MAX_OBSERVATION_CELLS:,} in all; choose a smaller task, or a model and "
+            "encoding with fewer inputs"
         )
 
 
 def one_hot(count: int) -> Array:
+    """State × input, with one input for each state."""
     refuse_large(count, count)
     return np.eye(count)
+
+
+def same_walks(these: Sequence[Walk], those: Sequence[Walk]) -> bool:
+    """Whether two lists hold the same episodes."""
+    return len(these) == len(those) and all(
+        all(map(np.array_equal, this, that))
+        for this, that in zip(these, those, strict=True)
+    )
 
 
 def blocks_of(walkers: Sequence[Iterator[Walk]], count: int) -> Iterator[Episodes]:
     """Draw `count` episodes from each walker, and pack them a block at a time."""
     walks: list[Walk] = []
-    held = 0
+    held_bytes = 0
     for episode in range(count):
-        walks += [next(walker) for walker in walkers]
-        held += sum(
-            walk.visited.nbytes + 32 * len(walk.reward) + 256
-            for walk in walks[-len(walkers) :]
-        )
-        if held > BLOCK_BYTES or episode == count - 1:
+        for walker in walkers:
+            walk = next(walker)
+            walks.append(walk)
+            held_bytes += walk.visited.nbytes + _STEP_BYTES * len(walk.reward)
+            held_bytes += _WALK_BYTES
+        if held_bytes > BLOCK_BYTES or episode == count - 1:
             yield _pack(walks, len(walkers))
-            walks, held = [], 0
+            walks = []
+            held_bytes = 0
 
 
 def _pack(walks: list[Walk], runs: int) -> Episodes:
+    """One block of walks that are listed episode by episode, then run by run."""
     lengths = [len(walk.reward) for walk in walks]
     path_start = np.cumsum([0, *lengths])
     visited = np.concatenate([walk.visited for walk in walks])
     observations = np.empty((0, 0))
     if visited.ndim == 2:
-        observations, visited = visited, np.arange(len(visited))
-    position = np.arange(path_start[-1]) + np.repeat(np.arange(len(walks)), lengths)
+        observations = visited
+        visited = np.arange(len(observations))
+
+    # Each earlier walk has visited one state more than it has steps.
+    earlier_walks = np.repeat(np.arange(len(walks)), lengths)
+    position = np.arange(path_start[-1]) + earlier_walks
     next_state = visited[position + 1]
-    next_state[path_start[1:][[walk.terminated for walk in walks]] - 1] = TERMINAL
-    order = np.arange(len(walks)).reshape(-1, runs).T.copy()
-    reward = np.concatenate([walk.reward for walk in walks])
+    last_steps = path_start[1:] - 1
+    next_state[last_steps[[walk.terminated for walk in walks]]] = TERMINAL
     return Episodes(
-        order, path_start, visited[position], next_state, reward, observations
+        order=np.arange(len(walks)).reshape(-1, runs).T.copy(),
+        path_start=path_start,
+        state=visited[position],
+        next_state=next_state,
+        reward=np.concatenate([walk.reward for walk in walks]),
+        observations=observations,
     )

@@ -199,16 +199,20 @@ class RewardTable(Task):
         return RewardLevels(abs(outcomes[-1].amount), abs(float(median.amount)))
 
 
+def is_list(cells: Any) -> bool:
+    """Whether a door's cells have an order, as in a list, an array or a Series."""
+    if isinstance(cells, str | bytes | Mapping | Set) or getattr(cells, "ndim", 1) == 0:
+        return False
+    return hasattr(cells, "__len__")
+
+
 def _checked(table: Mapping[Any, Any]) -> dict[str, tuple[Reward, ...]]:
     if not table or len({str(door) for door in table}) < len(table):
         raise BadInput(
             "a reward table needs at least one door, and a different name for each"
         )
     for door, cells in table.items():
-        in_order = hasattr(cells, "__len__") and not isinstance(
-            cells, str | Mapping | Set
-        )
-        if not in_order or not len(cells):
+        if not is_list(cells) or not len(cells):
             raise BadInput(
                 f"door {door!r} needs a list of one reward or more, not {cells!r}"
             )

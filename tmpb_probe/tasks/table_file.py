@@ -1,29 +1,37 @@
-"""Reward tables as people save them: one column a door, one row a step."""
+"""Finding the header and the cells in a table's file, as people save one."""
 
 import csv
 import io
 import re
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from tmpb_probe.domains import REWARD
 from tmpb_probe.errors import BadInput
+from tmpb_probe.tasks.column_names import Says, says
+from tmpb_probe.tasks.columns import refuse_rows_as_doors
+from tmpb_probe.tasks.sheet import (
+    Column,
+    Row,
+    columns_of,
+    is_missing,
+    is_reward,
+    refuse_many_cells,
+)
+from tmpb_probe.tasks.table_layouts import Reading, read_columns
 
 MAX_BYTES = 10_000_000
-_INDEX_NAMES = ("step", "t", "time")
-_INDEX_LIKE = re.compile(r"step|time|index|idx|unnamed|trial|row|^#|^no?\.?$", re.I)
-_DASHES = str.maketrans("−–", "--")
-_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_SEPARATORS = "\t;|,"  # a comma comes last, since it may be a decimal mark
+_FIRST_LINES = 50  # enough to show the separator and the header
 
 
-class _Row(NamedTuple):
-    line: int
+class _Line(NamedTuple):
+    number: int
     cells: list[str]  # stripped, up to the last filled one
 
 
-def read_table(path: Path) -> dict[str, list[float]]:
+def read_table(path: Path) -> Reading:
+    """The doors in a file. A refusal names the file, and the line and column."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise BadInput(f"it is larger than the limit of {MAX_BYTES // 10**6} MB")
@@ -34,189 +42,118 @@ def read_table(path: Path) -> dict[str, list[float]]:
         raise BadInput(f"{path}: {error}") from None
 
 
-def parse_table(text: str) -> dict[str, list[float]]:
-    separator = _separator(text)
-    header, body = _header_and_body(_rows(text, separator))
-    for row in body:
-        if len(row.cells) > len(header.cells):
-            raise BadInput(
-                f"line {row.line}, column {len(row.cells)}: "
-                f"the line has {len(row.cells)} fields under {len(header.cells)} headers"
-            )
-    cells = [
-        _Row(row.line, row.cells + [""] * (len(header.cells) - len(row.cells)))
-        for row in body
-    ]
-    columns = [
-        i
-        for i, name in enumerate(header.cells)
-        if name or any(row.cells[i] for row in cells)
-    ]
-    decimal = _decimal_mark(cells, separator)
-    first = header.cells[columns[0]].lower()
-    counts = [row.cells[columns[0]] for row in cells] in (
-        [str(k + t) for t in range(len(cells))] for k in (0, 1)
-    )
-    if (
-        first in _INDEX_NAMES
-        or not first
-        or (counts and len(columns) > 1 and _INDEX_LIKE.search(first))
-    ):
-        _check_index(cells, columns.pop(0), decimal)
-    else:
-        _refuse_gaps(cells, len(columns))
-    table: dict[str, list[float]] = {}
-    for column in columns:
-        door, where = header.cells[column], f"line {header.line}, column {column + 1}"
-        if not door or door in table:
-            raise BadInput(
-                f"{where}: "
-                + (
-                    f"a second door is named {door!r}"
-                    if door
-                    else "the door has no name"
-                )
-            )
-        if door.lower() in _INDEX_NAMES:
-            raise BadInput(
-                f"{where}: {door!r} reads as a step index, which must be the first column"
-            )
-        table[door] = _rewards(cells, column, door, decimal)
-        if not table[door]:
-            raise BadInput(f"{where}: door {door!r} has no rewards")
-    if not table:
-        raise BadInput(f"line {header.line}, column 2: there is an index but no door")
-    return table
+def parse_table(text: str) -> Reading:
+    """The doors in a file's text."""
+    separator = max(_SEPARATORS, key=lambda mark: _fit(text, mark))
+    refuse_many_cells(text.count(separator) + text.count("\n"))
+    lines = _lines(text, separator)
+    start = _first_of_body(lines)
+    header = lines[start - 1]
+    body = lines[start:]
+    if len(header.cells) == 1:
+        _refuse_empty_lines(body)
+    rows = [Row(f"line {line.number}", line.cells) for line in body]
+    return read_columns(_columns(header.cells, rows, separator))
 
 
-def _rows(text: str, separator: str) -> list[_Row]:
-    reader = csv.reader(
-        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-    )
-    rows = []
-    for fields in reader:
+def _columns(names: list[str], rows: list[Row], separator: str) -> list[Column]:
+    # Remarks at the right often have no heading; a number there is a mistake.
+    beyond = [cell for row in rows for cell in row.cells[len(names) :] if cell]
+    if beyond and all(cell[0].isalpha() for cell in beyond):
+        names = names + [""] * (max(len(row.cells) for row in rows) - len(names))
+    return columns_of(names, rows, point_may_group=separator == ";")
+
+
+def _lines(text: str, separator: str, most: int | None = None) -> list[_Line]:
+    source = io.StringIO(text, newline=None)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    lines = []
+    for fields in islice(reader, most):
         cells = [field.strip() for field in fields]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append(_Row(reader.line_num, cells))
-    return rows
+            lines.append(_Line(reader.line_num, cells))
+    return lines
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.translate(_DASHES)))
+def _fit(text: str, separator: str) -> tuple[bool, int, int]:
+    """How well a separator cuts the first lines into rewards; larger is better."""
+    lines = _lines(text[: csv.field_size_limit()], separator, _FIRST_LINES)
+    cut = [line.cells for line in lines if len(line.cells) > 1]
+    rewards = [sum(map(is_reward, cells)) for cells in cut]
+    parts_rewards = separator != "," and max(rewards, default=0) > 1
+    return parts_rewards, sum(rewards), len(cut)
 
 
-def _separator(text: str) -> str:
-    """The first separator found on a line of numbers; a comma comes late, since it may be a decimal mark."""
-    lines = [
-        line
-        for line in text.splitlines()
-        if re.fullmatch(r"""[-−–+0-9.,;|eE"\s]*""", line)
-    ]
-    numbers = "".join(
-        line if ";" not in line and "," not in line else line.strip() for line in lines
-    )
-    return next((mark for mark in "\t;|," if mark in numbers), None) or max(
-        ",\t;", key=text.count
-    )
+def _first_of_body(lines: list[_Line]) -> int:
+    """The header is the last line of words above the rewards; above it are titles."""
+    top = _end_of_narrow_titles(lines)
+    below = lines[top : top + _FIRST_LINES]
+    numeric = {k for _, cells in below for k, c in enumerate(cells) if is_reward(c)}
 
+    def holds_rewards(line: _Line) -> bool:
+        cells = [cell for k, cell in enumerate(line.cells) if k in numeric]
+        filled = [cell for cell in cells if not is_missing(cell)]
+        return bool(filled) and all(map(is_reward, filled))
 
-def _header_and_body(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
-    """The header is the last row of words above the numbers; what stands above it is a title."""
-    numeric = [all(_is_number(cell) for cell in row.cells if cell) for row in rows]
-    for i, (row, below) in enumerate(pairwise(rows[:10])):
-        numeric[i] &= numeric[i + 1] or not len(row.cells) == 1 < len(
-            below.cells
-        )  # such as a year under a title
-    start = numeric.index(True) if any(numeric) else len(rows)
-    # A typo in the first rewards must not turn their row into the header.
-    while start > 1 and _may_be_rewards(rows[start - 1], rows[start - 2]):
+    start = next((k for k in range(top, len(lines)) if holds_rewards(lines[k])), None)
+    if start is None:
+        start = len(lines)
+    # A typo in the first rewards must not turn their line into the header.
+    while start > top + 1 and _may_be_rewards(lines[start - 1], lines[start - 2]):
         start -= 1
-    if not rows or start == len(rows):
+
+    if start == len(lines):
+        last = lines[-1].number if lines else 1
+        raise BadInput(f"line {last}: no row of rewards follows the door names")
+    if start == 0 or _starts_with_name_and_numbers(lines[start - 1], lines[start:]):
+        if 0 not in numeric:
+            refuse_rows_as_doors("column 1")
         raise BadInput(
-            f"line {rows[-1].line if rows else 1}, column 1: no row of rewards follows the door names"
+            f"line {lines[0].number}: the table starts with numbers; put a row of door "
+            "names above"
         )
-    if start == 0:
-        raise BadInput(
-            f"line {rows[0].line}, column 1: the table starts with numbers; put a row of door names above"
-        )
-    return rows[start - 1], rows[start:]
+    return start
 
 
-def _may_be_rewards(row: _Row, above: _Row) -> bool:
-    # No letters, a word for a missing number, or units under the real header.
-    odd = any(
-        re.fullmatch(r"[\W\d]+|[\W\d]*\d\S*|nan|inf|n/a|na|null|none|#.*", cell, re.I)
-        for cell in row.cells
-    )
-    return (odd or above.cells[0].lower() in _INDEX_NAMES) and len(above.cells) >= len(
-        row.cells
-    )
+def _starts_with_name_and_numbers(header: _Line, body: list[_Line]) -> bool:
+    """Whether a lone title stands right above rows that are doors."""
+    return len(header.cells) == 1 < len(body[0].cells) and body[0].cells[0].isalpha()
 
 
-def _decimal_mark(rows: list[_Row], separator: str) -> str:
-    """Point or comma. A number such as 1,234 is refused unless another number settles what its mark means."""
-    marked = [
-        (row.line, i, c)
-        for row in rows
-        for i, c in enumerate(row.cells)
-        if _is_number(c) and re.search("[.,]", c)
-    ]
-    clear = [
-        cell for _, _, cell in marked if not _GROUPED.fullmatch(cell.translate(_DASHES))
-    ]
-    if clear:
-        return "," if "," in clear[0] else "."
-    for line, column, cell in marked:
-        if "," in cell or separator == ";":
+def _end_of_narrow_titles(lines: list[_Line]) -> int:
+    """A title may hold numbers, such as a year, if the header is wider than it is."""
+    top = 0
+    widest = 0
+    for index, (line, below) in enumerate(pairwise(lines[:_FIRST_LINES])):
+        names = [cell for cell in line.cells if cell and not is_missing(cell)]
+        if len(names) > 1 and all(map(is_reward, names)):
+            break
+        is_words = len(names) > 1 and not any(map(is_reward, names))
+        if is_words and len(names) > widest and any(map(is_reward, below.cells)):
+            top = index
+        widest = max(widest, len(line.cells))
+    return top
+
+
+def _may_be_rewards(line: _Line, above: _Line) -> bool:
+    """Whether a line has signs or digits for names, or is units under the header."""
+    if len(above.cells) < len(line.cells) or _names_steps(line):
+        return False
+    odd = re.compile(r"[\W\d]+|[\W\d]*\d\S*|nan|inf|n/a|na|null|none|#.+", re.I)
+    return any(map(odd.fullmatch, line.cells)) or _names_steps(above)
+
+
+def _names_steps(line: _Line) -> bool:
+    return any(says(cell) is Says.STEP for cell in line.cells)
+
+
+def _refuse_empty_lines(body: list[_Line]) -> None:
+    """In a table of one column, an empty line may be an empty cell."""
+    for above, line in pairwise(body):
+        if line.number > above.number + 1:
             raise BadInput(
-                f"line {line}, column {column + 1}: {cell!r} could be a decimal or thousands; "
-                "write thousands with no mark, and a decimal with a fourth digit"
+                f"line {above.number + 1}, column 1: no reward, though the door goes "
+                "on below; write 0 if none is paid"
             )
-    return "."
-
-
-def _value(row: _Row, column: int, decimal: str) -> float:
-    cell, where = row.cells[column], f"line {row.line}, column {column + 1}"
-    if not _is_number(cell):
-        raise BadInput(f"{where}: {cell!r} is not a number")
-    if set(cell) & (set(".,") - {decimal}):
-        raise BadInput(
-            f"{where}: {cell!r} does not use the decimal mark {decimal!r} of the other numbers"
-        )
-    value: float = REWARD.check(
-        f"{where}: a reward", cell.translate(_DASHES).replace(",", ".")
-    )
-    return value
-
-
-def _check_index(rows: list[_Row], column: int, decimal: str) -> None:
-    for above, row in pairwise(rows):
-        if _value(above, column, decimal) + 1 != _value(row, column, decimal):
-            raise BadInput(
-                f"line {row.line}, column {column + 1}: step {row.cells[column]} follows step {above.cells[column]}; "
-                "the index must count up by 1, with a row for every step"
-            )
-
-
-def _refuse_gaps(rows: list[_Row], doors: int) -> None:
-    """With one door and no index, an empty line among the rewards may be an empty cell."""
-    gaps = [
-        above.line + 1 for above, row in pairwise(rows) if row.line > above.line + 1
-    ]
-    if doors == 1 and gaps:
-        raise BadInput(
-            f"line {gaps[0]}, column 1: no reward, though the door goes on below; write 0 if none is paid"
-        )
-
-
-def _rewards(rows: list[_Row], column: int, door: str, decimal: str) -> list[float]:
-    length = max((i + 1 for i, row in enumerate(rows) if row.cells[column]), default=0)
-    for row in rows[:length]:
-        if not row.cells[column]:
-            raise BadInput(
-                f"line {row.line}, column {column + 1}: no reward for {door!r}, which goes on below; "
-                "write 0 if none is paid"
-            )
-    return [_value(row, column, decimal) for row in rows[:length]]

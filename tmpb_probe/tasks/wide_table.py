@@ -1,0 +1,80 @@
+"""The wide layout of a reward table: one column a door, one row a step."""
+
+from tmpb_probe.errors import BadInput
+from tmpb_probe.tasks.column_names import Says, is_unnamed, mentions_probability, says
+from tmpb_probe.tasks.columns import (
+    LAYOUTS,
+    filled_rows,
+    is_words,
+    named,
+    refuse_rows_as_doors,
+    reward_at,
+    row_numbers,
+    without,
+)
+from tmpb_probe.tasks.gambles import Reward
+from tmpb_probe.tasks.sheet import Column, is_number
+from tmpb_probe.tasks.step_column import check_steps, counts, rises
+
+
+def read_wide(columns: list[Column], rows: range) -> dict[str, list[Reward]]:
+    """Each door's rewards. Columns of steps and of remarks are left out."""
+    steps = named(columns, Says.STEP)
+    if not steps and columns and is_words(columns[0]):
+        if not counts(columns[0], rows) or says(columns[0].name) is Says.DOOR:
+            refuse_rows_as_doors(str(columns[0]))
+    saved = row_numbers(columns)
+    for column in steps or saved:
+        check_steps(column, rows)
+
+    others = [c for c in without(columns, steps + saved) if not is_words(c)]
+    doors: dict[str, list[Reward]] = {}
+    for column in others:
+        if _is_counter(column, others, rows, has_steps=bool(steps)):
+            continue
+        _check_door(column, doors)
+        filled = filled_rows(column, rows, column.name)
+        doors[column.name] = [reward_at(column, row) for row in filled]
+    if not doors:
+        raise BadInput(f"no column holds rewards; {LAYOUTS}")
+    return doors
+
+
+def _is_counter(
+    column: Column, others: list[Column], rows: range, has_steps: bool
+) -> bool:
+    """Whether a column with a name such as `trial` or `day` only numbers the rows."""
+    kind = says(column.name)
+    counting = counts(column, rows)
+    if kind is Says.COUNTER:
+        if counting:
+            return True
+        unclear = rises(column) and not has_steps
+    elif has_steps or not counting:
+        return False
+    elif kind is Says.SHORT_COUNTER and column is others[0]:
+        if len(others) > 2:
+            return True
+        unclear = True
+    else:
+        unclear = kind is Says.PARTLY_STEP
+    if unclear:
+        raise BadInput(
+            f"{column} could be a door or the steps. If it is the steps, name it step "
+            "and count up by 1; if it is a door, rename it or add a column named step"
+        )
+    return False
+
+
+def _check_door(column: Column, earlier: dict[str, list[Reward]]) -> None:
+    if is_unnamed(column.name):
+        raise BadInput(f"{column}: the door has no name")
+    if column.name in earlier:
+        raise BadInput(f"{column}: a second door is named {column.name!r}")
+    cells = column.cells.values()
+    if mentions_probability(column.name) and all(
+        is_number(cell) and 0 <= float(cell) <= 1 for cell in cells
+    ):
+        raise BadInput(
+            f"{column} reads as probabilities; write a gamble in one cell, as 30@0.05"
+        )
