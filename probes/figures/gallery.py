@@ -86,4 +86,5 @@ def _sources(seeds: int) -> Iterator[tuple[str, Report | Layout]]:
     for name, titles in _TRIALS.items():
         yield name, mechanism.trials(judged, titles)
     yield "controls", judged
+    assert judged.horizon is not None
     yield "horizon", judged.horizon

@@ -53,7 +53,8 @@ def default():
 
 @pytest.fixture
 def few_controls(monkeypatch):
-    """Run only some controls; the claims that need the others do not apply."""
+    """Run only some controls, at few λ; the others' claims do not apply."""
+    monkeypatch.setattr(gathering, "LAMBDAS", "0:1:0.1")
     whole = gathering._grids
 
     def only(*kept):
@@ -88,7 +89,8 @@ def test_the_default_verdict_agrees_with_the_prototypes(default):
     for name, expected in EXPECTED.items():
         found = default.evidence[name].tally.fraction[5:40:5]
         variance = np.multiply(expected, np.subtract(1, expected)) + 0.02
-        spread = np.sqrt(variance * (1 / SEEDS + 1 / 200))
+        their_seeds = 40 if name in ("small-steps", "longer") else 200
+        spread = np.sqrt(variance * (1 / SEEDS + 1 / their_seeds))
         assert (np.abs(found - expected) < 3.5 * spread).all(), name
 
 
@@ -150,7 +152,7 @@ def test_no_claim_is_judged_if_the_peak_door_is_the_best(few_controls):
 
 def test_the_peak_is_not_blamed_for_another_doors_zone(few_controls):
     task = {"a": [1, 1, 1, 3, 3, 3], "b": [3, 2, 0, 0, 0, 0], "c": [-1] * 5 + [-9]}
-    result = probes.verdict(task=task, seeds=20)
+    result = probes.verdict(task=task, model="tabular", seeds=20)
     assert "they prefer the worse door b" in result.summary
     assert "preferred is b, but c pays" in result.claims["overestimation"]["why"]
 
@@ -165,7 +167,8 @@ def test_a_pain_that_is_not_yet_learned_is_not_overestimated(few_controls):
 
 def test_a_control_past_a_limit_is_not_applicable(few_controls):
     task = {"a": [1] * 3000, "b": [9] + [0] * 2999}
-    result = probes.verdict(task=task, encoding="door-count", episodes=1, seeds=1)
+    options = {"rule": "td-lambda", "encoding": "door-count", "out": "report.html"}
+    result = probes.verdict(task=task, episodes=1, seeds=1, **options)
     assert "limit" in result.evidence.not_applicable["one-hot"]
 
 
@@ -175,10 +178,10 @@ def test_a_bounded_rmsprop_does_not_stand_for_rmsprop(few_controls):
 
 
 def test_a_gamble_is_judged_and_its_names_stay_text(few_controls):
-    few_controls("tabular", "peak-times-0.25", "late-targets")
+    few_controls("tabular")
     task = {"<script>x</script>": [2] * 10, "$x_1$": [0, "20@0.5"] + [0] * 8}
     result = probes.verdict(task=task, seeds=20, out="report.html")
-    assert {"zone", "needs-late-targets"} <= with_verdict(result, "supported")
+    assert {"zone", "overestimation"} <= with_verdict(result, "supported")
     assert "end reward" in json.loads(result.to_json())["not_applicable"]["no-end"]
     page = Path("report.html").read_text(encoding="utf-8")
     assert "<script" not in page

@@ -1,12 +1,14 @@
 """Train the runs that a verdict rests on, and turn them into evidence."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tmpb_probe.errors import Undefined
+from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.probes.paper.claims.catalogue import About
 from tmpb_probe.probes.paper.claims.evidence import (
     PROBED,
@@ -65,7 +67,7 @@ CONTROLS = (
 _WITH_CHECKPOINTS = ("baseline", "td-lambda")
 _CHECKPOINTS = 20
 _PROFILES_A_SEED = 40
-_HORIZON = "horizon"
+_HORIZON = "a table's exact curve"
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Gathered:
     settings: Settings
     evidence: Evidence
     baseline: Sweep
-    horizon: Horizon
+    horizon: Horizon | None
     weighting: Weighting | None
 
 
@@ -97,7 +99,9 @@ def gather(
         evidence = replace(evidence, not_applicable=not_applicable)
     if weighting:
         evidence = replace(evidence, weights=weighting.fit)
-    horizon = Horizon(base, sweeps[_HORIZON])
+    horizon = None
+    if _HORIZON in sweeps:
+        horizon = Horizon(base, sweeps[_HORIZON])
     return Gathered(base, evidence, sweeps["baseline"], horizon, weighting)
 
 
@@ -110,36 +114,40 @@ def _grids(
     keywords = {name: getattr(base, name) for name in given if name in DECLARED}
     keywords |= task_keywords(base)
 
-    def over_lambda(control: str) -> Grid:
-        bounded = base.min_gain or base.max_gain
-        if bounded and control in ("rmsprop", "rmsprop-global"):
-            raise Undefined("with the given bound on its gain, RMSprop is not itself")
-        checkpoints = 0
-        if control in _WITH_CHECKPOINTS:
-            checkpoints = min(_CHECKPOINTS, base.episodes)
-        axes = keywords | {"lam": LAMBDAS}
-        return Grid(axes, seeds, seed, control=control, checkpoints=checkpoints)
+    def grid(name: str) -> Grid:
+        _require_meaning(name, base)
+        if name == _HORIZON:
+            return Grid(tabular_keywords(base), seeds, seed)
+        if name == PROBED:
+            return Grid(keywords, seeds, seed, [shocks, share])
+        over_lambda = partial(Grid, keywords | {"lam": LAMBDAS}, seeds, seed, (), name)
+        if name in _WITH_CHECKPOINTS:
+            with suppress(BadInput):  # they may not fit, and serve only a scope
+                return over_lambda(min(_CHECKPOINTS, base.episodes))
+        return over_lambda()
 
-    # A fault in these lies in the user's own settings, and ends the verdict.
-    grids = {
-        "baseline": over_lambda("baseline"),
-        _HORIZON: Grid(tabular_keywords(base), seeds, seed),
-    }
+    # A fault in the baseline lies in the user's own settings, and ends the verdict.
+    grids = {"baseline": grid("baseline")}
     not_applicable = {}
-    for control in CONTROLS[1:]:
-        if control == "sgd" and base.opt == "sgd":
+    for name in (*CONTROLS[1:], _HORIZON, PROBED):
+        if name == "sgd" and base.opt == "sgd":
             continue
         try:
-            grids[control] = over_lambda(control)
-        except Undefined as reason:
-            not_applicable[control] = str(reason)
-
-    task = table_of(base, fewest_doors=2)
-    if task.named_peak is None or task.largest_states().tolist() == [task.named_peak]:
-        grids[PROBED] = Grid(keywords, seeds, seed, [shocks, share])
-    else:
-        not_applicable[PROBED] = "the task's peak is not its single largest reward"
+            grids[name] = grid(name)
+        except BadInput as reason:
+            not_applicable[name] = str(reason)
     return grids, not_applicable
+
+
+def _require_meaning(name: str, base: Settings) -> None:
+    """Raise `Undefined` where runs could be made, but would not test their claim."""
+    if name in ("rmsprop", "rmsprop-global") and (base.min_gain or base.max_gain):
+        raise Undefined("with the given bound on its gain, RMSprop is not itself")
+    task = table_of(base, fewest_doors=2)
+    named = task.named_peak
+    overshadowed = named is not None and task.largest_states().tolist() != [named]
+    if name == PROBED and overshadowed:
+        raise Undefined("the task's peak is not its single largest reward")
 
 
 def _evidence(

@@ -54,10 +54,14 @@ class Ruling:
 
 def rulings_on(evidence: Evidence) -> list[Ruling]:
     """Every claim, judged."""
-    return [
-        Ruling(name, judge(claim, evidence), scope_of(claim, evidence))
-        for name, claim in CLAIMS.items()
-    ]
+    rulings = []
+    for name, claim in CLAIMS.items():
+        finding = judge(claim, evidence)
+        scope = ""
+        if finding.effect:  # where nothing was measured, nothing needs qualifying
+            scope = scope_of(claim, evidence)
+        rulings.append(Ruling(name, finding, scope))
+    return rulings
 
 
 def judge(claim: Claim, evidence: Evidence) -> Finding:

@@ -32,12 +32,13 @@ def page(
 
     settings = gathered.settings.as_dict()
     baseline = Zone(gathered.baseline)
-    horizon = gathered.horizon
     pictures = [
         Picture(baseline.figure_url(), f"The baseline. {baseline.summary}"),
         Picture(map_url, "The inverted fraction under each control."),
-        Picture(horizon.figure_url(), f"The horizon account. {horizon.summary}"),
     ]
+    if gathered.horizon:
+        caption = f"The horizon account. {gathered.horizon.summary}"
+        pictures.append(Picture(gathered.horizon.figure_url(), caption))
     if gathered.weighting:
         caption = f"The weights at the zone's centre. {gathered.weighting.summary}"
         pictures.append(Picture(gathered.weighting.figure_url(), caption))

@@ -77,7 +77,9 @@ class Verdict(Report):
             for name, trial in self.evidence.trials.items()
             for row in _table(trial).rows()
         ]
-        self.tables = {"controls": Table.of_rows(rows), **self.horizon.tables}
+        self.tables = {"controls": Table.of_rows(rows)}
+        if self.horizon:
+            self.tables |= self.horizon.tables
 
     def label(self) -> str:
         """The settings, and the number of seeds."""
@@ -133,7 +135,7 @@ class Verdict(Report):
             "seeds": self.seeds,
             "not_applicable": self.evidence.not_applicable,
             "controls": self.tables["controls"],
-            "horizon": self.horizon.as_dict(),
+            "horizon": self.horizon and self.horizon.as_dict(),
             "weighting": self.weighting and self.weighting.as_dict(),
         }
 
