@@ -15,7 +15,7 @@ from tmpb_probe.probes.core.classes import (
     by_class,
     in_class_order,
 )
-from tmpb_probe.probes.core.parts import fair_part
+from tmpb_probe.probes.core.parts import Parts
 from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
@@ -94,8 +94,7 @@ def _by_class(rows: Rows, result: Result) -> dict[str, Array]:
 
 
 def _note_part(rows: Rows, counts: Array, sizes: Array, result: Result) -> None:
-    rows.require(counts, "peak", "rest")
-    part = fair_part(rows, counts, "rest")
+    part = Parts(rows, counts).fair_to("rest")
     if not part.text:
         return
     counts = counts[:, part.pieces]

@@ -1,5 +1,7 @@
 """How large is a step's update, by class?"""
 
+from functools import cached_property
+
 import numpy as np
 
 from tmpb_probe.arrays import Array
@@ -12,10 +14,10 @@ from tmpb_probe.probes.core.classes import (
     NAME_OF_CODE,
     PEAK,
     by_class,
-    codes_of,
+    class_sum,
     in_class_order,
 )
-from tmpb_probe.probes.core.parts import fair_part
+from tmpb_probe.probes.core.parts import Parts
 from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
@@ -94,17 +96,16 @@ def shocks(
 def _peak_over(other: str, tally: "_Tally", result: Result) -> float:
     """The peaks' mean size over another class's, where the two can be compared."""
     tally.rows.steps.require_sizes()
-    tally.rows.require(tally.counts, "peak", other)
-    part = fair_part(tally.rows, tally.counts, other)
+    part = tally.parts.fair_to(other)
     if part.text:
         result.about.setdefault("part", part.text)
         result.notes.append(f"peak_over_{other} compares only {part.text}.")
 
-    def mean(name: str) -> float:
-        cells = (codes_of(name), part.pieces)
-        return float(tally.sums["mean"][cells].sum() / tally.counts[cells].sum())
-
-    return ratio(mean("peak"), mean(other), f"the mean size of the {other} steps")
+    sizes = tally.sums["mean"][:, part.pieces].sum(1)
+    counts = tally.counts[:, part.pieces].sum(1)
+    peak_mean = sizes[PEAK] / counts[PEAK]
+    other_mean = class_sum(sizes, other) / class_sum(counts, other)
+    return ratio(peak_mean, other_mean, f"the mean size of the {other} steps")
 
 
 class _Tally:
@@ -136,6 +137,7 @@ class _Tally:
                 self.sums[name] = self.sums.get(name, 0) + block.sums(values)
             if "size" in columns:
                 self._add_sizes(block, block.columns["size"].astype(float, copy=False))
+        self.parts = Parts(rows, self.counts)
         self._by_class = self._class_columns()
 
     def _measures(self, columns: dict[str, Array]) -> dict[str, Array]:
@@ -200,10 +202,9 @@ class _Tally:
         steps = self._steps
         steps.require_sizes()
         self.rows.require(self.counts, name, other)
-        steps.require(name, other)
+        steps.require(name, other)  # a replayed class may have no step in the window
         sizes = self._size_by_step[steps.rows]
         episode = steps.run_episodes[steps.rows]
-        episode_sizes = np.bincount(episode, sizes)
 
         of_kind = steps.first + np.flatnonzero(steps.has_peak == (other == "peak"))
         own = np.flatnonzero(steps.codes == (PEAK if name == "peak" else MATCHED))
@@ -211,8 +212,14 @@ class _Tally:
         follows = latest >= 0
         if not follows.any():
             raise Undefined(f"no {name} step follows a {other} episode")
-        rivals = episode_sizes[of_kind[latest[follows]]]
+        rivals = self._episode_sizes[of_kind[latest[follows]]]
         return float(np.mean(sizes[own[follows]] > rivals))
+
+    @cached_property
+    def _episode_sizes(self) -> Array:
+        """The summed sizes of each episode's steps in the window."""
+        window = self._steps.rows
+        return np.bincount(self._steps.run_episodes[window], self._size_by_step[window])
 
     def classes(self) -> Table:
         """Each class's numbers."""

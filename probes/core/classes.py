@@ -1,5 +1,7 @@
 """The classes of steps, which follow from where the peaks are."""
 
+from typing import Any
+
 import numpy as np
 
 from tmpb_probe.arrays import Array
@@ -23,9 +25,15 @@ def codes_of(name: str) -> list[int]:
     return REST if name == "rest" else CLASSES[name]
 
 
-def by_class(by_code: Array) -> dict[str, Array]:
-    """Add up sums that have the codes along their first axis."""
-    return {name: by_code[codes].sum(0) for name, codes in CLASSES.items()}
+def class_sum(by_code: Array, name: str) -> Any:
+    """For a class or the "rest": add up its codes, which lie along the first axis."""
+    first, *others = codes_of(name)
+    return sum((by_code[code] for code in others), by_code[first])
+
+
+def by_class(by_code: Array) -> dict[str, Any]:
+    """`class_sum` for each class."""
+    return {name: class_sum(by_code, name) for name in CLASSES}
 
 
 def in_class_order(by_code: Array) -> Array:

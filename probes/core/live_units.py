@@ -39,13 +39,14 @@ def live_units(model: Model, weights: Array, seen: Array) -> LiveUnits:
     """Snapshot × unit. `seen` is code × state, as from `states.visited`."""
     _require_units(model.run)
 
-    def live_in(states: Array) -> Array:
+    def live_in(codes: slice) -> Array:
         live = np.zeros((len(weights), model.units), bool)
-        for batch in model.batches(np.flatnonzero(states), len(weights)):
+        states = np.flatnonzero(seen[codes].any(0))
+        for batch in model.batches(states, len(weights)):
             live |= (model.at(batch).hidden(weights) != 0).any(1)
         return live
 
-    return LiveUnits(live_in(seen[:UNMATCHED].any(0)), live_in(seen[UNMATCHED:].any(0)))
+    return LiveUnits(live_in(slice(UNMATCHED)), live_in(slice(UNMATCHED, None)))
 
 
 def recorded_live_units(steps: Steps) -> LiveUnits:

@@ -168,21 +168,28 @@ def paired_differences(groups: list[Result]) -> Table:
         if not seeds:
             continue
         for name in groups[0].metrics:
-            after = np.array([other[seed].get(name) for seed in seeds], float)
-            before = np.array([baseline[seed].get(name) for seed in seeds], float)
-            change = after - before
-            low, high = statistics.t_interval(change)
-            rows.append(
-                {
-                    "group": number,
-                    "metric": name,
-                    "difference": float(statistics.mean(change)),
-                    "low": float(low),
-                    "high": float(high),
-                    "seeds": np.count_nonzero(~np.isnan(change)),
-                }
-            )
+            pairs = [
+                (other[seed].get(name), baseline[seed].get(name)) for seed in seeds
+            ]
+            known = [pair for pair in pairs if None not in pair]
+            rows.append({"group": number, "metric": name, **_difference(known)})
     return Table.of_rows(rows)
+
+
+def _difference(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+    """The first of each pair less the second: the mean, and its interval."""
+    after, before = np.array(pairs).reshape(-1, 2).T
+    change = after.astype(float) - before
+    if after.dtype == bool:
+        interval: Any = statistics.paired_wilson(after, before)
+    else:
+        interval = statistics.t_interval(change)
+    return {
+        "difference": float(statistics.mean(change)),
+        "low": float(interval[0]),
+        "high": float(interval[1]),
+        "seeds": len(pairs),
+    }
 
 
 def _metrics_by_seed(group: Result) -> dict[int, dict[str, Any]]:

@@ -4,13 +4,13 @@ Updates shrink as training goes on, so a class that falls in one part of a run m
 compared with the steps of that part.
 """
 
+import math
 from dataclasses import dataclass
-
-import numpy as np
+from functools import cached_property
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
-from tmpb_probe.probes.core.classes import codes_of
+from tmpb_probe.probes.core.classes import class_sum
 from tmpb_probe.probes.core.rows import Rows
 
 # With fewer of both, chance alone may put a class into one half of a window.
@@ -28,53 +28,71 @@ class Part:
     text: str = ""  # such as "episodes 0:40, where the peaks fall"; empty for them all
 
 
-def fair_part(rows: Rows, counts: Array, other: str) -> Part:
-    """Where to compare the peaks with another class. `counts` is code × piece."""
-    found = {name: _part_of(rows, counts, name) for name in ("peak", other)}
-    parts = {name: part for name, part in found.items() if part}
-    if not parts:
-        return Part(slice(None))
+class Parts:
+    """Where in a window each class falls. `counts` is the rows, by code and piece."""
 
-    start = max(part.start for part in parts.values())
-    stop = min(part.stop for part in parts.values())
-    pieces = slice(start, stop)
-    if not all(counts[codes_of(name), pieces].any() for name in found):
-        raise Undefined(
-            f"the peaks and the {other} steps fall in different parts of the run"
-        )
-    first, last = rows.steps.in_episodes(rows.piece_steps[[start, stop]])
-    what = "peaks" if "peak" in parts else "steady steps"
-    episodes = f"episodes {np.floor(first):.0f}:{np.ceil(last):.0f}"
-    if rows.steps.last - rows.steps.first < _ENOUGH_EPISODES:
-        steps = rows.steps.rows.start + rows.piece_steps[[start, stop]]
-        episodes = f"transitions {steps[0]}:{steps[1]}"
-    return Part(pieces, f"{episodes}, where the {what} fall")
+    def __init__(self, rows: Rows, counts: Array) -> None:
+        self._rows = rows
+        self._counts = counts
+        self._many_episodes = rows.steps.last - rows.steps.first >= _ENOUGH_EPISODES
 
+    def fair_to(self, other: str) -> Part:
+        """Where to compare the peaks with another class, or with the "rest"."""
+        self._rows.require(self._counts, "peak", other)
+        parts = [self._of_peaks]
+        if other != "rest" and self._many_episodes:
+            parts.append(self._of_class(other))
+        bunches = [part for part in parts if part]
+        if not bunches:
+            return Part(slice(None))
 
-def _part_of(rows: Rows, counts: Array, name: str) -> slice | None:
-    """The pieces that hold a class, strays aside, if they are half or less."""
-    steps = rows.steps
-    many_episodes = steps.last - steps.first >= _ENOUGH_EPISODES
-    many_peaks = name == "peak" and steps.counts["peak"] >= _ENOUGH_PEAKS
-    if not (many_episodes or many_peaks):
+        start = max(bunch.start for bunch in bunches)
+        stop = min(bunch.stop for bunch in bunches)
+        inside = self._counts[:, start:stop]
+        if not (class_sum(inside, "peak").any() and class_sum(inside, other).any()):
+            raise Undefined(
+                f"the peaks and the {other} steps fall in different parts of the run"
+            )
+        bunched = "peaks" if self._of_peaks else "steady steps"
+        text = f"{self._place(start, stop)}, where the {bunched} fall"
+        return Part(slice(start, stop), text)
+
+    def _place(self, start: int, stop: int) -> str:
+        steps = self._rows.steps
+        ends = self._rows.piece_steps[[start, stop]]
+        if self._many_episodes:
+            first, last = steps.in_episodes(ends)
+            return f"episodes {math.floor(first)}:{math.ceil(last)}"
+        first, last = steps.rows.start + ends
+        return f"transitions {first}:{last}"
+
+    @cached_property
+    def _of_peaks(self) -> slice | None:
+        if self._many_episodes or self._rows.steps.counts["peak"] >= _ENOUGH_PEAKS:
+            return self._of_class("peak")
         return None
 
-    own = counts[codes_of(name)].sum(0)
-    edges = rows.piece_rows
-    so_far = own.cumsum()
-    quartiles = so_far.searchsorted(so_far[-1] * np.array([0.25, 0.75]))
-    lower = edges[quartiles[0]]
-    upper = edges[quartiles[1] + 1]
-    reach = _FENCE * (upper - lower)
-    within_fences = (edges[1:] > lower - reach) & (edges[:-1] < upper + reach)
-    held = np.flatnonzero(within_fences & (own > 0))
+    def _of_class(self, name: str) -> slice | None:
+        """The pieces that hold a class, strays aside, if they are half or less."""
+        own = class_sum(self._counts, name)
+        edges = self._rows.piece_rows
+        total = edges[-1] - edges[0]
+        so_far = own.cumsum()
+        lower_quartile = edges[so_far.searchsorted(0.25 * so_far[-1])]
+        upper_quartile = edges[so_far.searchsorted(0.75 * so_far[-1]) + 1]
+        reach = _FENCE * (upper_quartile - lower_quartile)
+        fenced = self._touching(lower_quartile - reach, upper_quartile + reach)
+        held = fenced.start + own[fenced].nonzero()[0]
 
-    first_row = edges[held[0]]
-    last_row = edges[held[-1] + 1]
-    total = edges[-1] - edges[0]
-    if 2 * (last_row - first_row) > total:
-        return None
-    margin = max(0, _LEAST_FRACTION * total - (last_row - first_row)) / 2
-    inside = (edges[1:] > first_row - margin) & (edges[:-1] < last_row + margin)
-    pieces = np.flatnonzero(inside)
-    return slice(pieces[0], pieces[-1] + 1)
+        first_row = edges[held[0]]
+        last_row = edges[held[-1] + 1]
+        if 2 * (last_row - first_row) > total:
+            return None
+        margin = max(0, _LEAST_FRACTION * total - (last_row - first_row)) / 2
+        return self._touching(first_row - margin, last_row + margin)
+
+    def _touching(self, first_row: float, last_row: float) -> slice:
+        """The pieces that have a row between those two."""
+        edges = self._rows.piece_rows
+        start = edges[1:].searchsorted(first_row, "right")
+        return slice(int(start), int(edges[:-1].searchsorted(last_row)))

@@ -126,7 +126,8 @@ def _mean_over_uses(run: Recording, blocks: Iterable[slice]) -> Array:
         steps = run.read("row_step", rows)[given]
         np.add.at(totals, steps, sizes[given])
         np.add.at(uses, steps, 1.0)
-    return np.divide(totals, uses, out=np.full(run.steps, np.nan), where=uses > 0)
+    with np.errstate(invalid="ignore"):
+        return totals / uses
 
 
 def _named_steps(text: str, run: Recording) -> Peaks:

@@ -25,6 +25,31 @@ def wilson(hits: Any, count: Any) -> tuple[Array, Array]:
     return low, high
 
 
+def paired_wilson(first: Array, second: Array) -> tuple[float, float]:
+    """Newcombe's interval for the fraction of `first` less that of `second`.
+
+    Both are yes or no for the same seeds. It joins the two Wilson intervals, with
+    their correlation, so it has a width even where all seeds agree.
+    """
+    count = len(first)
+    one = first.mean()
+    other = second.mean()
+    covariance = (first & second).mean() - one * other
+    if covariance > 0:
+        covariance = max(0.0, covariance - 0.5 / count)  # a continuity correction
+    spread = math.sqrt(one * (1 - one) * other * (1 - other))
+    correlation = covariance / spread if spread else 0.0
+
+    def joined(a: Any, b: Any) -> float:
+        return math.sqrt(max(0.0, a**2 - 2 * correlation * a * b + b**2))
+
+    one_low, one_high = wilson(first.sum(), count)
+    other_low, other_high = wilson(second.sum(), count)
+    low = one - other - joined(one - one_low, other_high - other)
+    high = one - other + joined(one_high - one, other - other_low)
+    return low, high
+
+
 def mean(samples: Array) -> Array:
     """Over the last axis, without NaN; NaN if nothing is left."""
     present = ~np.isnan(samples)

@@ -9,7 +9,6 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.probes.core.classes import (
-    CLASSES,  # noqa: F401
     CODES,
     UNMATCHED,
     by_class,

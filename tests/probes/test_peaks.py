@@ -92,7 +92,7 @@ def test_an_unfinished_episode_alone_is_no_steady_class(plant):
 
 
 def early_peaks(plant, peak_episodes, **header):
-    """Updates are ten times as large in the first 4%. A peak's is 1.5 times its time's."""
+    """Updates are ten times as large in the first 4%, and at peaks 1.5 times."""
     rewards = np.ones((1000, 10))
     rewards[peak_episodes, 4] = 8
     sizes = np.where(np.arange(1000) < 40, 10, 1)[:, None] * np.where(

@@ -35,3 +35,22 @@ def test_wilson_ends_solve_the_score_equation():
         assert abs(7 / 20 - end) == pytest.approx(1.959964 * standard_error)
     assert statistics.wilson(0, 5)[0] == 0
     assert statistics.wilson(5, 5)[1] == 1
+
+
+@pytest.mark.parametrize("seeds", [5, 20])
+@pytest.mark.parametrize("chances", [(0.95, 0.05), (0.6, 0.4), (0.3, 0.3)], ids=str)
+def test_a_paired_difference_of_fractions_is_covered(seeds, chances):
+    rng = np.random.default_rng(0)
+    covered = []
+    for _ in range(1000):
+        luck = rng.random(seeds)
+        other_luck = np.where(rng.random(seeds) < 0.5, luck, rng.random(seeds))
+        low, high = statistics.paired_wilson(luck < chances[0], other_luck < chances[1])
+        covered.append(low <= chances[0] - chances[1] <= high)
+    assert np.mean(covered) > 0.9
+
+
+def test_seeds_that_all_agree_leave_a_difference_of_fractions_uncertain():
+    low, high = statistics.paired_wilson(np.ones(5, bool), np.zeros(5, bool))
+    doubt = stats.binomtest(0, 5).proportion_ci(method="wilson").high
+    assert (low, high) == pytest.approx((1 - np.sqrt(2) * doubt, 1))
