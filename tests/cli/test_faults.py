@@ -104,49 +104,64 @@ def test_two_writers_of_one_sweep_both_succeed(whole_sweep):
     assert not leftovers()
 
 
-def test_dask_finishes_a_sweep_though_a_worker_is_killed(whole_sweep):
-    dask = [sys.executable, "-m", "dask"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    local = [
+@pytest.fixture
+def started():
+    """Processes that end with the test."""
+    processes = []
+    yield processes
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def start_dask(started, *words, **options):
+    local = (
         "--host",
         "127.0.0.1",
         "--no-dashboard",
         "--dashboard-address",
         "127.0.0.1:0",
-    ]
-    processes = [
-        subprocess.Popen(
-            [*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "at.json"],
-            **quiet,
-        )
-    ]
-    try:
-        wait_until(
-            lambda: Path("at.json").exists() and "tcp:" in Path("at.json").read_text()
-        )
-        address = re.search(r"tcp://[\d.:]+", Path("at.json").read_text())[0]
-        for name in "ab":  # folders of their own: workers need no shared disk
-            Path(name).mkdir()
-            processes.append(
-                subprocess.Popen(
-                    [*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"],
-                    cwd=name,
-                    **quiet,
-                )
-            )
-        with distributed.Client(address) as client:
-            client.wait_for_workers(2, timeout=60)
-        processes.append(sweep := start(*SWEEP, "--scheduler", address))
-        wait_until(lambda: len(list(Path().glob(".*.shards/*.npz"))) >= 2)
-        processes[1].kill()
-        assert not Path("s.h5").exists()
-        message = sweep.communicate(timeout=120)[1]
-        assert sweep.returncode == 0, message
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-m", "dask", *words, *local],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        **options,
+    )
+    started.append(process)
+    return process
+
+
+def start_scheduler(started):
+    start_dask(started, "scheduler", "--port", "0", "--scheduler-file", "at.json")
+    file = Path("at.json")
+    wait_until(lambda: file.exists() and "tcp:" in file.read_text())
+    return re.search(r"tcp://[\d.:]+", file.read_text())[0]
+
+
+def test_dask_finishes_a_sweep_though_a_worker_is_killed(whole_sweep, started):
+    address = start_scheduler(started)
+    for folder in "ab":  # workers need no shared disk
+        Path(folder).mkdir()
+        words = "worker", address, "--nthreads", "1", "--no-nanny"
+        worker = start_dask(started, *words, cwd=folder)
+    with distributed.Client(address) as client:
+        client.wait_for_workers(2, timeout=60)
+    sweep = start(*SWEEP, "--scheduler", address)
+    started.append(sweep)
+    wait_until(lambda: len(list(Path().glob(".*.shards/*.npz"))) >= 2)
+    worker.kill()
+    assert not Path("s.h5").exists()
+    message = sweep.communicate(timeout=120)[1]
+    assert sweep.returncode == 0, message
     assert_same_arrays(tp.load_sweep("s.h5"), whole_sweep)
+
+
+def test_a_scheduler_without_the_package_is_named_as_the_cause(started):
+    Path("tmpb_probe.py").write_text("raise ImportError")  # found first by `python -m`
+    address = start_scheduler(started)
+    with pytest.raises(tp.BadInput, match=r"scheduler .* needs tmpb-probe .* has none"):
+        tp.sweep(episodes=1, seeds=1, scheduler=address)
 
 
 def test_a_huge_declared_dataset_is_refused_under_a_memory_cap():

@@ -35,8 +35,12 @@ def test_a_closed_pipe_ends_the_command_quietly():
     tp.record(episodes=5, out="a.h5")
     reader, writer = os.pipe()
     os.close(reader)
-    words = "analyze", "share", "a.h5"
-    done = subprocess.run([*COMMAND, *words], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run(
+        [*COMMAND, "analyze", "share", "a.h5"],
+        stdout=writer,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+    )
     os.close(writer)
     assert b"Broken" not in done.stderr
     assert Path("a.share.png").exists()

@@ -70,9 +70,14 @@ def test_resuming_runs_only_the_damaged_shard(monkeypatch, shards_run):
     shards_run.clear()
     resumed = tp.sweep(**settings, out="s.h5")
     assert len(shards_run) == 1
-    whole = tp.sweep(**settings)
-    assert_same_arrays(resumed, whole)
-    assert (resumed.metrics, resumed.yes_or_no) == (whole.metrics, whole.yes_or_no)
+    assert_same_arrays(resumed, tp.sweep(**settings))
+
+
+def test_saved_shards_keep_which_metrics_are_yes_or_no(monkeypatch):
+    settings = {**SMALL, "seeds": 1, "probes": [probes.values]}
+    leave_shards(monkeypatch, **settings)
+    monkeypatch.setattr(runner, "run_shard", None)
+    assert "values_inverted" in tp.sweep(**settings, out="s.h5").yes_or_no
 
 
 @pytest.mark.parametrize(

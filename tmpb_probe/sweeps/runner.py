@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from tmpb_probe.domains import whole
-from tmpb_probe.errors import BadInput, import_extra
+from tmpb_probe.errors import BadInput
 from tmpb_probe.parallel import cores, local_pool, map_on
 from tmpb_probe.progress import Progress, note
+from tmpb_probe.sweeps.cluster import on_dask
 from tmpb_probe.sweeps.gathering import Gathered
 from tmpb_probe.sweeps.grid import Grid
 from tmpb_probe.sweeps.resume import SavedShards, clear_shards
@@ -59,14 +60,7 @@ class Runner:
 
     def __enter__(self) -> Self:
         if self._scheduler is not None:
-            distributed = import_extra("distributed", "dask")
-            client = distributed.Client(
-                self._scheduler, timeout=10, set_as_default=False
-            )
-            self._connection.enter_context(client)
-            if not client.nthreads():
-                note(f"Waiting for a worker to join {self._scheduler}.")
-            self._executor = client.get_executor(pure=False)
+            self._executor = self._connection.enter_context(on_dask(self._scheduler))
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
