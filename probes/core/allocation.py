@@ -142,7 +142,8 @@ class _Allocator:
         weights = weights + sum(update.sum(0, float) for update in updates())
         self._retraced_end = weights
         for rows, update in zip(legs, updates(), strict=True):
-            path = np.concatenate([[weights], -update[::-1]]).cumsum(0)[::-1]
+            latest_first = np.concatenate([[weights], -update[::-1]]).cumsum(0)
+            path = latest_first[::-1].copy()  # torch takes no reversed view
             weights = path[0]
             yield rows, path
 
