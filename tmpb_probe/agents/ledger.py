@@ -1,101 +1,98 @@
-"""Transitions, one at a time, turned into a recording's blocks."""
+"""Numbering episodes and states, and choosing which weights to keep."""
 
-from collections import defaultdict, deque
-from concurrent.futures import Future, ThreadPoolExecutor
+import hashlib
+from collections import defaultdict
 from typing import Any
 
-import numpy as np
-
+from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.weights import ModuleState
 from tmpb_probe.arrays import Array
-from tmpb_probe.recording.writer import Writer
 
-_REMEMBERED_BYTES = 32 << 20
-_WIDE = ("update", "trace", "hidden")
+_REMEMBERED_STATES = 50_000
+_SPARSE_GROWTH = 1.1
 
 
 class Ledger:
-    """All bookkeeping runs on a thread of its own, where Ctrl-C cannot leave the datasets uneven."""
+    """The table of transitions. `take` gives what was entered since its last call."""
 
-    def __init__(
-        self, writer: Writer, weights: Array, channels: tuple[str, ...], every: int
-    ) -> None:
-        self._rows: deque[tuple[dict[str, Any], list[Array]]] = deque()
-        self._spare: list[
-            Array
-        ] = []  # the latest row's weights, unless it ended an episode
-        self._writer, self._weights, self._channels, self._every = (
-            writer,
-            [weights],
-            channels,
-            every,
-        )
-        self._thread = ThreadPoolExecutor(1)
-        self._flushes: deque[Future[None]] = deque()
+    def __init__(self, first: ModuleState, every: int, snapshots: bool, envs: bool):
+        self.steps = 0
+        self._every = every
+        self._snapshots = snapshots
+        self._has_envs = envs
         self._block: dict[str, list[Any]] = defaultdict(list)
-        self._states: dict[bytes, int] = {}
-        self.steps = self._episode = self._t = self._state_count = 0
-        self._snapshot()
+        self._episodes = 0
+        self._running: dict[int, tuple[int, int]] = {}  # episode and t, by environment
+        self._state_numbers: dict[bytes, int] = {}
+        self._state_count = 0
+        self._latest_snapshot = 0
+        if snapshots:
+            self._block["weights"].append(first.weights)
+            self._block["snapshot"].append(0)
 
-    def add(self, row: dict[str, Any], weights: Array) -> None:
-        """Weights that no snapshot can need are let go at once: fresh memory for each row would be most of the cost."""
-        held = [weights]
-        self._rows.append((row, held))
-        self._spare.clear()
-        self._spare = [] if row["terminated"] or row["truncated"] else held
+    def enter(
+        self, transitions: Transitions, met: ModuleState, sparse: bool
+    ) -> list[bool]:
+        """Enter transitions that met these weights, and say whose wide channels stay.
 
-    def flush(self) -> None:
-        """Start writing the waiting rows. An earlier flush's error is raised here."""
-        self._flushes.append(self._thread.submit(self._write))
-        while len(self._flushes) > 1:
-            self._flushes[0].result()
-            self._flushes.popleft()
+        `sparse` snapshots grow further apart as the run goes on.
+        """
+        columns = transitions.columns
+        for name, column in columns.items():
+            if name not in ("observations", "trace"):
+                self._block[name] += column
+        if self._has_envs:
+            self._block["env"] += transitions.envs
 
-    def close(self) -> None:
-        with self._thread:
-            self.flush()
-        self._flushes[0].result()
-        if self._t or self._episode % self._every:
-            self._episode += self._t > 0
-            self._snapshot()
-            self._write()
+        kept = []
+        for position, env in enumerate(transitions.envs):
+            episode, t = self._running.pop(env, None) or self._begin(met, sparse)
+            if not (columns["terminated"][position] or columns["truncated"][position]):
+                self._running[env] = (episode, t + 1)
+            self._block["episode"].append(episode)
+            self._block["t"].append(t)
+            state = self._state_number(columns["observations"][position])
+            self._block["state"].append(state)
 
-    def _write(self) -> None:
-        for _ in range(len(self._rows)):
-            row, self._weights = self._rows.popleft()
-            self._enter(row)
-        block, self._block = self._block, defaultdict(list)
-        with np.errstate(over="ignore"):
-            self._writer.append(block)
+            kept.append(episode % self._every == 0)
+            if kept[-1] and self._every > 1:
+                self._block["kept_step"].append(self.steps)
+            self.steps += 1
+        return kept
 
-    def _enter(self, row: dict[str, Any]) -> None:
-        kept = self._episode % self._every == 0
-        row |= {
-            "episode": self._episode,
-            "t": self._t,
-            "state": self._state_number(row.pop("observation")),
-        }
-        if kept and self._every > 1:
-            row["kept_step"] = self.steps
-        for name, entry in row.items():
-            if name not in _WIDE or kept:
-                self._block[name].append(entry)
-        self.steps, self._t = self.steps + 1, self._t + 1
-        if row["terminated"] or row["truncated"]:
-            self._episode, self._t = self._episode + 1, 0
-            if self._episode % self._every == 0:
-                self._snapshot()
+    def take(self) -> dict[str, list[Any]]:
+        """The new rows of each dataset."""
+        block = self._block
+        self._block = defaultdict(list)
+        return {name: rows for name, rows in block.items() if rows}
+
+    def tail(self, last: ModuleState) -> dict[str, list[Any]]:
+        """The last snapshot, if the run ends here."""
+        if not self._snapshots:
+            return {}
+        return {"weights": [last.weights], "snapshot": [self._episodes]}
+
+    def _begin(self, met: ModuleState, sparse: bool) -> tuple[int, int]:
+        episode = self._episodes
+        self._episodes += 1
+        due = episode > 0 and episode % self._every == 0
+        if sparse and episode < _SPARSE_GROWTH * self._latest_snapshot:
+            due = False
+        if due and self._snapshots:
+            self._latest_snapshot = episode
+            self._block["weights"].append(met.weights)
+            self._block["snapshot"].append(episode)
+        return episode, 0
 
     def _state_number(self, observation: Array) -> int:
         """Equal observations share a row, for as many as a bounded table remembers."""
-        number = self._states.get(key := observation.tobytes(), self._state_count)
-        if number == self._state_count:
-            self._state_count += 1
-            self._block["observations"].append(observation)
-            if len(self._states) * (len(key) + 200) < _REMEMBERED_BYTES:
-                self._states[key] = number
+        key = hashlib.sha256(observation.tobytes()).digest()
+        number = self._state_numbers.get(key)
+        if number is not None:
+            return number
+        number = self._state_count
+        self._state_count += 1
+        self._block["observations"].append(observation.reshape(-1))
+        if len(self._state_numbers) < _REMEMBERED_STATES:
+            self._state_numbers[key] = number
         return number
-
-    def _snapshot(self) -> None:
-        if "weights" in self._channels:
-            self._block["weights"] += self._weights
-            self._block["snapshot"].append(self._episode)

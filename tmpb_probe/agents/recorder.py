@@ -1,52 +1,72 @@
 """`Recorder`: a recording of a user's own torch training loop."""
 
-import errno
 import json
-import math
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.optim import Optimizer
 
-from tmpb_probe.agents.ledger import Ledger
-from tmpb_probe.agents.shadow import Shadow, flat
-from tmpb_probe.agents.step_watch import StepWatch
-from tmpb_probe.arrays import BLOCK_BYTES, Array
-from tmpb_probe.domains import MAX_SEED, REWARD, whole
+from tmpb_probe.agents.books import Books, Choices
+from tmpb_probe.agents.observer import Kind, Observer
+from tmpb_probe.agents.own_steps import ADVICE
+from tmpb_probe.agents.scribe import Scribe
+from tmpb_probe.agents.shadow import ValueFunction, check_module, uncompiled
+from tmpb_probe.agents.transitions import TransitionReader, Transitions
+from tmpb_probe.agents.twin import Twin
+from tmpb_probe.agents.twin_check import TwinCheck
+from tmpb_probe.agents.watches import Watch, checked_watches, default_watch
+from tmpb_probe.agents.weights import Weights
+from tmpb_probe.domains import MAX_SEED, whole
 from tmpb_probe.errors import BadInput
-from tmpb_probe.loading.recordings import Recording, load_file
-from tmpb_probe.recording.container import versions
+from tmpb_probe.learning.architecture import MAX_WEIGHTS
+from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.recording.header import Header
 from tmpb_probe.recording.reader import PathLike
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS, checked_channels
-from tmpb_probe.recording.writer import writing
+from tmpb_probe.recording.versions import versions
 from tmpb_probe.settings import checked, public_name
 from tmpb_probe.tasks.facts import TaskFacts
 
 
 class Recorder:
-    """Use it as a context manager, and call `step` once a transition, after any optimizer step.
+    """Records a training loop of your own, and never changes what it computes.
 
-    The recording goes to `out`, or stays in memory; afterwards it is `recorder.recording`. `gamma` lets `values`
-    work out returns, and `lr` lets `shocks` give the nominal size. Recordings are pooled only if each has its
-    own `seed` and all share their `settings`, a dict of your own labels.
+    Use it as a context manager, and call `step` for every transition. A loop that
+    learns from minibatches also calls `batch`. The recording goes to `out`, or stays in
+    memory; afterwards it is `recorder.recording`.
+
+    Args:
+        optimizer: the module's optimizer, or several. `batch` needs it.
+        envs: how many environments step together, or a Gymnasium `VectorEnv`.
+        watch: names, each with a function from the module to one number, whose change
+            is credited to the transitions. By default, the first observation's value.
+        value: a function `(module, observation)` that gives a state's value or values,
+            if neither the module nor its `get_value` or `predict_values` does.
+        hidden: the submodules whose outputs are the hidden activations.
+        channels, every, force: as in `record`.
+        gamma, lr: let `values` work out returns, and `shocks` the nominal size.
+        per_step_updates: overrules the detection of updates that transitions share.
+        seed, settings: recordings with their own seeds and equal labels are pooled.
     """
 
     recording: Recording
-    _input_shape: tuple[int, ...]
 
     def __init__(
         self,
         module: nn.Module,
         out: PathLike | None = None,
         *,
+        optimizer: Optimizer | Sequence[Optimizer] | None = None,
+        envs: Any = None,
+        watch: Mapping[str, Watch] | None = None,
+        value: ValueFunction | None = None,
         hidden: Sequence[nn.Module] | None = None,
-        channels: str | Iterable[str] = DEFAULT_CHANNELS,
+        channels: str | Iterable[str] | None = None,
         every: int = 1,
         force: bool = False,
         gamma: float | None = None,
@@ -55,49 +75,38 @@ class Recorder:
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self._module, self._shadow = module, Shadow(module, hidden)
-        self._path, self._force = None if out is None else Path(out), force
-        self._channels, self._every = (
-            checked_channels(channels),
-            whole(1, 10**9).check("every", every),
-        )
-        self._seed = None if seed is None else whole(0, MAX_SEED).check("seed", seed)
-        labels = {public_name(name): value for name, value in (settings or {}).items()}
-        known = {
-            name: checked(name, value)
-            for name, value in (("gamma", gamma), ("lr", lr))
-            if value is not None
-        }
-        own = {
-            "task": "own",
-            "rule": "own loop",
-            "model": f"module:{type(module).__name__}",
-        }
-        self._settings = own | known
-        self._user_labels = json.loads(
-            json.dumps(labels, default=str), parse_constant=str
-        )
-        self._per_step_updates, self._doors, self._doors_named = (
-            per_step_updates,
-            list[str](),
-            False,
-        )
-        self._given: list[str] = []  # the channels of the first step
-        self._steps = self._held = 0
-        self._status, self._stage = "finished", "new"
+        _check_size(module)
+        self._module = module
+        self._weights = Weights(module)
+        self._twin = Twin(module, self._weights, hidden, value)
+        self._reader = TransitionReader(module, self._weights, envs)
+        self._kind = _kind_of_loop(self._weights, optimizer, self._reader.envs)
+        self._watches = None
+        if watch is not None:
+            self._watches = checked_watches(self._twin, watch)
+        self._channels = None
+        if channels is not None:
+            self._channels = checked_channels(channels)
+        self._target = None
+        if out is not None:
+            self._target = Path(out)
+        self._force = force
+        self._per_step_updates = per_step_updates
+        self._header = _first_header(module, every, gamma, lr, seed, settings or {})
+        self._stage = "new"
 
     def __enter__(self) -> Self:
         if self._stage != "new":
             raise BadInput("a Recorder records once; make a new one")
-        self._exits, self._grad_enabled = ExitStack(), torch.is_grad_enabled()
-        self._writer = self._exits.enter_context(
-            writing(self._path, self._force, rescue=True)
+        self._scribe = Scribe(self._target, self._force, self._header_so_far)
+        self._exits = ExitStack()
+        self._observer = Observer(
+            self._module, self._weights, self._kind, self._scribe.put, self._exits
         )
-        self._parameters = list(self._module.parameters())
-        self._weights = flat(self._parameters)
-        self._ledger = Ledger(self._writer, self._weights, self._channels, self._every)
-        self._watch, self._stage = StepWatch(self._module), "open"
-        self._follow()
+        self._observer.trust_steps = self._per_step_updates is True
+        TwinCheck(self._module, self._twin, self._exits)
+        self._grad_enabled = torch.is_grad_enabled()
+        self._stage = "open"
         return self
 
     def step(
@@ -105,228 +114,186 @@ class Recorder:
         observation: Any,
         *,
         reward: Any,
+        action: Any = None,
         td_error: Any = None,
         terminated: Any = False,
         truncated: Any = False,
         value: Any = None,
-        door: int | str | None = None,
+        door: Any = None,
         trace: Any = None,
-    ) -> None:
-        """Record the transition that started at `observation`. `trace` is a vector, or a tensor for each parameter."""
-        if self._stage != "open":
-            raise BadInput(
-                "call Recorder.step inside `with tp.Recorder(...) as recorder:`"
-            )
-        row: dict[str, Any] = {
-            "reward": REWARD.check(
-                f"the reward at step {self._steps}", _number("reward", reward)
-            )
-        }
-        row |= {
-            name: _number(name, given)
-            for name, given in (("td_error", td_error), ("value", value))
-            if given is not None
-        }
-        if trace is not None:
-            row["trace_norm"] = _norm(trace := self._flat_trace(trace))
-        if door is not None:
-            row["door"] = self._door_number(door)
-        if self._steps and self._given != list(row):
-            raise BadInput(
-                f"step {self._steps} gives {list(row)}, but the first gave {self._given}; keep them alike"
-            )
-        self._given = list(row)
-        row |= self._evaluate(observation)
+        skip: Any = None,
+    ) -> Any:
+        """Record the transition that started at `observation`, and return its id.
 
-        weights = flat(self._parameters)
-        with np.errstate(all="ignore"):
-            update = weights - self._weights
-            row["update_norm"], wide = _norm(update), {"update": update, "trace": trace}
-            row |= {
-                name: wide[name].astype(np.float32)
-                for name in self._channels
-                if wide.get(name) is not None
-            }
-        self._weights = weights
-        self._watch.transition(
-            row["observation"], row["update_norm"], row.get("td_error"), weights
-        )
-        self._follow()
-        if not all(
-            math.isfinite(row.get(name, 0))
-            for name in ("update_norm", "td_error", "value")
-        ):
-            self._status = "diverged"
-
-        row |= {
-            "terminated": bool(terminated),
-            "truncated": bool(truncated) and not terminated,
+        With `envs`, every argument and the result have an entry for each environment.
+        Where `skip` is true, as for a reset step, nothing is recorded and the id is −1.
+        `trace` is a vector, or a tensor for each parameter.
+        """
+        self._check_open("step")
+        arguments = {
+            "observations": observation,
+            "reward": reward,
+            "terminated": terminated,
+            "truncated": truncated,
+            "action": action,
+            "td_error": td_error,
+            "value": value,
+            "door": door,
+            "trace": trace,
         }
-        self._ledger.add(row, weights)
-        self._steps, self._held = (
-            self._steps + 1,
-            self._held + weights.nbytes + row["observation"].nbytes + 1000,
-        )
-        if self._held > BLOCK_BYTES:
-            if (
-                self._path
-                and shutil.disk_usage(self._path.parent).free < 4 * self._held
-            ):
-                raise OSError(
-                    errno.ENOSPC,
-                    "The disk is nearly full; the steps so far are kept",
-                    str(self._path),
-                )
-            self._ledger.flush()
-            self._held = 0
+        transitions = self._reader.read(arguments, skip)
+        if transitions.envs:
+            if self._scribe.books is None:
+                self._open_books(transitions)
+            self._observer.step(transitions)
+        return self._reader.ids(transitions)
+
+    def batch(self, ids: Any, td_error: Any = None) -> None:
+        """State which transitions are the rows of the next optimizer step.
+
+        `ids` are what `step` returned, in the order of the forward pass's first axis.
+        Call it before that pass or, with the rows' `td_error`, after it.
+        """
+        self._check_open("batch")
+        self._observer.batch(self._reader.batch(ids, td_error))
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._stage = "closed"
-        self._watch.close()
-        if isinstance(error, KeyboardInterrupt):
-            torch.set_grad_enabled(
-                self._grad_enabled
-            )  # it may have struck as `step` was switching that
-        with self._exits:
-            self._ledger.close()
-            if not self._ledger.steps:
-                raise error or BadInput(
-                    "no step was recorded, so there is no recording"
-                )
-            self._writer.append(
-                {name: rows for name, rows in self._labels.items() if len(rows)}
-            )
-            header = self._header(
-                "cut short" if error and self._status == "finished" else self._status
-            )
-            arrays = self._writer.finish(header)
-        self.recording = (
-            load_file(self._path) if self._path else Recording(header, arrays)
-        )
+        self._exits.close()
+        if isinstance(error, KeyboardInterrupt):  # it may strike as we switch this
+            torch.set_grad_enabled(self._grad_enabled)
+        if self._scribe.books is None:
+            self._scribe.discard()
+            if error is None:
+                raise BadInput("no step was recorded, so there is no recording")
+            return
+
+        end = self._observer.end(interrupted=error is not None)
+        header = self._header_so_far()
+        if error is not None:
+            header = replace(header, status="cut short")
+        self.recording = self._scribe.finish(header, end)
         self.recording.model = self._module
 
-    def _follow(self) -> None:
-        """Bring the copy up to date: it is to see the next state with the weights that the learner will use."""
-        with torch.no_grad():
-            for mine, theirs in zip(
-                self._shadow.parameters, self._parameters, strict=True
-            ):
-                mine.copy_(theirs)
-            if self._shadow.buffers:
-                for copy, buffer in zip(
-                    self._shadow.buffers, self._module.buffers(), strict=True
-                ):
-                    copy.copy_(buffer)
-
-    def _evaluate(self, observation: Any) -> dict[str, Array]:
-        """The observation as a vector, and the hidden activations there."""
-        like = self._shadow.parameters[0]
-        state = (
-            observation.detach().clone()
-            if isinstance(observation, Tensor)
-            else torch.tensor(np.array(observation))
-        )
-        if self._steps and state.numel() != math.prod(self._input_shape):
+    def _check_open(self, method: str) -> None:
+        if self._stage != "open":
             raise BadInput(
-                f"the observation at step {self._steps} has shape {tuple(state.shape)}, unlike the first"
+                f"call Recorder.{method} inside `with tp.Recorder(...) as recorder:`"
             )
-        found, devices = (
-            {"observation": flat([state])},
-            [] if like.is_cpu else [like.device],
+
+    def _open_books(self, transitions: Transitions) -> None:
+        """The first transition shows how the module takes one, and what loop it is."""
+        observations = transitions.columns["observations"]
+        self._twin.fit(observations[0])
+        if self._twin.no_value and self._kind == "stream" and not self._watches:
+            raise BadInput(self._twin.no_value)
+        takes_floats = "float" in self._twin.facts.input_dtype
+        if takes_floats and observations[0].dtype == int:
+            self._reader.take_observations_as_floats()
+            observations[:] = [observation.astype(float) for observation in observations]
+        self._observer.own_steps.outputs = self._twin.facts.outputs
+        self._observer.decide(transitions)
+
+        channels = self._channels
+        if channels is None:
+            channels = DEFAULT_CHANNELS
+            if self._observer.kind != "stream":
+                channels = tuple(name for name in channels if name != "hidden")
+        self._observer.meet_every_step = "hidden" in channels
+
+        watches = stream_watches = self._watches or {}
+        if self._watches is None and self._kind != "stream":
+            watches = default_watch(self._twin, observations[0])
+            if "door" not in transitions.columns:  # doors have their gap to explain
+                stream_watches = watches
+        choices = Choices(
+            channels=channels,
+            every=self._header.every,
+            sparse_snapshots=self._channels is None and self._header.every == 1,
+            has_envs=self._reader.envs is not None,
+            watches=watches,
+            stream_watches=stream_watches,
         )
-        with (
-            torch.no_grad(),
-            torch.random.fork_rng(devices, device_type=like.device.type),
-        ):
-            if not self._steps:
-                self._input_shape, self._input_dtype = self._fit_input(
-                    state.to(like.device), like.dtype
-                )
-                self._labels = self._shadow.labels()
-            if "hidden" in self._channels and len(self._labels["unit_layer"]):
-                self._shadow(
-                    state.to(like.device, self._input_dtype).reshape(self._input_shape)
-                )
-                found["hidden"] = self._shadow.hidden().float().cpu().numpy()
-        return found
+        first = self._observer.first
+        self._scribe.books = Books(self._weights, self._twin, first, choices)
 
-    def _fit_input(
-        self, state: Tensor, dtype: torch.dtype
-    ) -> tuple[tuple[int, ...], torch.dtype]:
-        """The module may want a batch axis, and whole numbers as they are or as floats."""
-        errors = []
-        for candidate in (state, state.to(dtype), state[None], state[None].to(dtype)):
-            try:
-                self._shadow.check(candidate.clone())
-                return tuple(candidate.shape), candidate.dtype
-            except BadInput as error:
-                errors.append(error)
-        raise next((error for error in errors if error.__cause__ is None), errors[1])
+    def _header_so_far(self) -> Header:
+        return replace(
+            self._header,
+            task=TaskFacts(tuple(self._reader.doors)),
+            no_sizes=self._why_updates_are_not_own(),
+        )
 
-    def _flat_trace(self, trace: Any) -> Array:
-        parts = [trace] if hasattr(trace, "shape") else trace
-        if isinstance(trace, Mapping):
-            named = dict(self._module.named_parameters())
-            if trace.keys() - {*named, *named.values()}:
-                raise BadInput(
-                    "the keys of a trace must be the module's parameters, or their names"
-                )
-            parts = [
-                trace.get(p, trace.get(name, torch.zeros_like(p)))
-                for name, p in named.items()
-            ]
-        vector = flat([torch.as_tensor(part) for part in parts])
-        if len(vector) != len(self._weights):
+    def _why_updates_are_not_own(self) -> str:
+        if self._observer.kind != "stream":
+            return ""
+        if self._per_step_updates is False:
+            return "the Recorder was told that steps share their updates"
+        objection = self._observer.own_steps.objection
+        if objection and self._per_step_updates is None:
+            return f"{objection}; {ADVICE}"
+        return self._observer.unfollowed
+
+
+def _check_size(module: Any) -> None:
+    check_module(module)
+    count = sum(parameter.numel() for parameter in module.parameters())
+    if count > MAX_WEIGHTS:
+        raise BadInput(f"the module has {count:,} weights; the limit is {MAX_WEIGHTS:,}")
+    if not all(parameter.is_floating_point() for parameter in module.parameters()):
+        raise BadInput("the module's weights must be real floating-point numbers")
+
+
+def _kind_of_loop(weights: Weights, optimizer: Any, envs: int | None) -> Kind:
+    if optimizer is None:
+        if envs not in (None, 1):
             raise BadInput(
-                f"the trace has {len(vector):,} entries, but the module has {len(self._weights):,} weights"
+                "several environments share each update, so the Recorder needs "
+                "`optimizer`, and each step's rows stated with `batch`"
             )
-        return vector
+        return "stream"
 
-    def _door_number(self, door: Any) -> int:
-        if self._doors and self._doors_named != isinstance(door, str):
-            raise BadInput("give every door by name, or every door by number")
-        self._doors_named = isinstance(door, str)
-        if self._doors_named:
-            self._doors += [door] * (door not in self._doors)
-            return self._doors.index(door)
-        number: int = whole(0, 9_999).check("door", _number("door", door))
-        self._doors += map(str, range(len(self._doors), number + 1))
-        return number
-
-    def _header(self, status: Any) -> Header:
-        said = {
-            None: self._watch.objection,
-            True: None,
-            False: "the Recorder was told that steps share their updates",
-        }
-        return Header(
-            status=status,
-            settings=self._settings,
-            labels=self._user_labels,
-            versions=versions("torch"),
-            channels=self._channels,
-            task=TaskFacts(tuple(self._doors)),
-            seed=self._seed,
-            every=self._every,
-            gamma=self._settings.get("gamma"),
-            lr=self._settings.get("lr"),
-            module=self._shadow.facts(
-                self._input_shape, str(self._input_dtype).removeprefix("torch.")
-            ),
-            no_sizes=said[self._per_step_updates] or "",
-        )
+    optimizers = [optimizer]
+    if isinstance(optimizer, Sequence):
+        optimizers = list(optimizer)
+    if not all(isinstance(one, Optimizer) for one in optimizers):
+        raise BadInput("optimizer must be a torch.optim.Optimizer, or a list of them")
+    groups = [group for one in optimizers for group in one.param_groups]
+    if not any(p in weights.index_of for group in groups for p in group["params"]):
+        raise BadInput("the optimizer holds none of the module's parameters")
+    if envs in (None, 1):
+        return "unknown"
+    return "batches"
 
 
-def _number(name: str, given: Any) -> float:
-    try:
-        return float(given.item() if hasattr(given, "item") else given)
-    except (TypeError, ValueError, RuntimeError):
-        raise BadInput(
-            f"{name} must be one number, not {given!r}; call step once for each transition"
-        ) from None
-
-
-def _norm(vector: Array) -> float:
-    return math.sqrt(
-        np.einsum("i,i", vector, vector)
-    )  # BLAS would wake its threads, and slow torch's
+def _first_header(
+    module: nn.Module,
+    every: int,
+    gamma: float | None,
+    lr: float | None,
+    seed: int | None,
+    labels: Mapping[str, Any],
+) -> Header:
+    settings = {
+        "task": "own",
+        "rule": "own loop",
+        "model": f"module:{type(uncompiled(module)).__name__}",
+    }
+    known = {"gamma": gamma, "lr": lr}
+    numbers = {name: checked(name, x) for name, x in known.items() if x is not None}
+    if seed is not None:
+        seed = whole(0, MAX_SEED).check("seed", seed)
+    named = {public_name(name): label for name, label in labels.items()}
+    return Header(
+        status="finished",
+        settings=settings | numbers,
+        # Whatever JSON cannot hold, such as a path or NaN, is kept as text.
+        labels=json.loads(json.dumps(named, default=str), parse_constant=str),
+        versions=versions("torch"),
+        channels=(),
+        task=TaskFacts(),
+        seed=seed,
+        every=whole(1, 10**9).check("every", every),
+        gamma=numbers.get("gamma"),
+        lr=numbers.get("lr"),
+    )

@@ -1,0 +1,182 @@
+"""All that a Recorder works out, from copies, away from the user's loop."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmpb_probe.agents.ledger import Ledger
+from tmpb_probe.agents.optimizer_steps import OptimizerStep
+from tmpb_probe.agents.row_gradients import TracedStep
+from tmpb_probe.agents.row_tables import RowTables
+from tmpb_probe.agents.stream_tables import Count, StreamStep, StreamTables
+from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.twin import Twin, stacked_buffers
+from tmpb_probe.agents.watches import Watch, Watches
+from tmpb_probe.agents.weights import ModuleState, Weights
+from tmpb_probe.arrays import Array
+from tmpb_probe.recording.header import Header
+
+Block = Mapping[str, Any]
+
+
+class Stepped(NamedTuple):
+    """A call of `step`. Only in a stream does it say what became of the weights."""
+
+    transitions: Transitions
+    met: ModuleState
+    left: ModuleState | None = None
+    optimizer_steps: Sequence[OptimizerStep] = ()
+
+
+Event = Stepped | TracedStep
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is recorded. The first transition settles it."""
+
+    channels: tuple[str, ...]
+    every: int
+    sparse_snapshots: bool  # while the loop is not a stream
+    has_envs: bool
+    watches: Mapping[str, Watch]
+    stream_watches: Mapping[str, Watch]
+
+
+class Books:
+    """Turns events into blocks of a recording."""
+
+    def __init__(
+        self, weights: Weights, twin: Twin, first: ModuleState, choices: Choices
+    ) -> None:
+        self._weights = weights
+        self._twin = twin
+        self._first = first
+        self._latest = first
+        self._choices = choices
+        self._ledger = Ledger(
+            first, choices.every, "weights" in choices.channels, choices.has_envs
+        )
+        self._count = Count(0, 0)
+        self._tables: RowTables | StreamTables | None = None
+        self._diverged = False
+
+    def enter(self, events: Sequence[Event]) -> Iterator[Block]:
+        """Yield the blocks that these events complete."""
+        calls = [event for event in events if isinstance(event, Stepped)]
+        traced = [event for event in events if isinstance(event, TracedStep)]
+        if calls and not self._ledger.steps:
+            yield {name: rows for name, rows in self._twin.labels.items() if len(rows)}
+        if calls:
+            yield from self._enter_transitions(calls)
+        if traced:
+            self._latest = traced[-1].step.after
+            yield from self._row_tables().add(traced)
+
+    def tail(self, end: ModuleState | None = None) -> Block:
+        """The rest, if the run ends here. `end` is the module at its real end."""
+        self._latest = end or self._latest
+        block: dict[str, Any] = self._ledger.tail(self._latest)
+        if self._tables is not None:
+            block |= self._tables.tail(end)
+        return block
+
+    def complete(self, header: Header) -> Header:
+        """The header, with what only the books know."""
+        no_sizes = "the loop has taken no optimizer step"
+        watches: tuple[str, ...] = ()
+        if self._tables is not None:
+            no_sizes = self._tables.no_sizes
+            if not self._twin.unfaithful:
+                watches = self._tables.watches.names
+
+        channels = self._choices.channels
+        if not isinstance(self._tables, StreamTables):
+            channels = tuple(name for name in channels if name != "update")
+        if self._diverged or not np.isfinite(self._latest.weights).all():
+            header = replace(header, status="diverged")
+        return replace(
+            header,
+            channels=channels,
+            watches=watches,
+            no_sizes=header.no_sizes or no_sizes,
+            module=self._twin.module_facts(),
+        )
+
+    def _enter_transitions(self, calls: list[Stepped]) -> Iterator[Block]:
+        stream = []
+        wide: list[tuple[Stepped, int]] = []
+        for call in calls:
+            sparse = self._choices.sparse_snapshots and call.left is None
+            kept = self._ledger.enter(call.transitions, call.met, sparse)
+            wide += [(call, position) for position, keep in enumerate(kept) if keep]
+            if call.left is None:
+                self._count = self._count.plus(kept)
+            else:
+                step = StreamStep(call.met, call.left, call.optimizer_steps, kept[0])
+                stream.append(step)
+
+        block = self._ledger.take()
+        for name in ("td_error", "value"):
+            self._diverged |= not np.isfinite(block.get(name, 0)).all()
+        yield block
+        if wide:
+            yield self._wide_channels(wide)
+        if stream:
+            yield from self._enter_stream(stream)
+
+    def _enter_stream(self, steps: list[StreamStep]) -> Iterator[Block]:
+        tables = self._stream_tables()
+        updates = np.empty((len(steps), self._weights.count), self._weights.dtype)
+        for update, step in zip(updates, steps, strict=True):
+            np.subtract(step.end.weights, step.start.weights, out=update)
+        yield from tables.add(steps, updates)
+        self._diverged |= tables.diverged
+        self._latest = steps[-1].end
+
+    def _wide_channels(self, entries: list[tuple[Stepped, int]]) -> Block:
+        def column(name: str) -> list[Any]:
+            return [call.transitions.columns[name][k] for call, k in entries]
+
+        channels = self._choices.channels
+        block: dict[str, Any] = {}
+        if "trace" in channels and "trace" in entries[0][0].transitions.columns:
+            block["trace"] = column("trace")
+        if "hidden" in channels and len(self._twin.labels["unit_layer"]):
+            states = [call.met for call, _ in entries]
+            block["hidden"] = self._hidden(states, column("observations"))
+        return block
+
+    def _hidden(self, states: list[ModuleState], observations: list[Array]) -> Array:
+        weights = np.stack([state.weights for state in states])
+        shape = (len(states), len(self._twin.labels["unit_layer"]))
+        try:
+            inputs = self._twin.inputs(observations)
+            hidden = self._twin.hidden(weights, stacked_buffers(states), inputs)
+            return hidden.reshape(shape)
+        except Exception as error:  # users' code, which must not end their recording
+            self._twin.unfaithful = f"a copy of the module failed: {error}"
+            return np.full(shape, np.nan)
+
+    def _row_tables(self) -> RowTables:
+        if not isinstance(self._tables, RowTables):
+            watches = self._watches(self._choices.watches)
+            self._tables = RowTables(self._weights, self._twin, watches, self._first)
+        return self._tables
+
+    def _stream_tables(self) -> StreamTables:
+        if not isinstance(self._tables, StreamTables):
+            self._tables = StreamTables(
+                self._weights,
+                self._watches(self._choices.stream_watches),
+                self._first,
+                idle=self._count,
+                wide="update" in self._choices.channels,
+                thinned=self._choices.every > 1,
+            )
+        return self._tables
+
+    def _watches(self, functions: Mapping[str, Watch]) -> Watches:
+        return Watches(self._twin, functions, self._weights.resolution)

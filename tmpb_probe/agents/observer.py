@@ -1,0 +1,187 @@
+"""Following a user's loop: what it does becomes events for the books."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Literal
+
+from torch import nn
+from torch.optim import Optimizer
+
+from tmpb_probe.agents import optimizer_rules as rules
+from tmpb_probe.agents.batches import Batch
+from tmpb_probe.agents.books import Event, Stepped
+from tmpb_probe.agents.layer_calls import LayerCalls
+from tmpb_probe.agents.optimizer_steps import OptimizerStep, OptimizerSteps
+from tmpb_probe.agents.own_steps import OwnSteps
+from tmpb_probe.agents.row_gradients import TracedStep
+from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.weights import ModuleState, Weights
+from tmpb_probe.errors import BadInput
+
+# In a stream each transition has its own update. A loop with an optimizer is `unknown`
+# until it first learns.
+Kind = Literal["stream", "batches", "unknown"]
+
+_MAX_WAITING_STEPS = 8
+_BYTES_A_TRANSITION = 1000
+
+
+class Observer:
+    """Only looks, and copies. Its hooks are gone once `exits` is closed."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        weights: Weights,
+        kind: Kind,
+        put: Callable[[Event, int], None],
+        exits: ExitStack,
+    ) -> None:
+        self.kind = kind
+        self.first = weights.state()
+        self.unfollowed = ""  # why a stream's optimizer cannot be followed
+        self.trust_steps = False  # the user says that each step is its transition's
+        self.meet_every_step = False  # and not only the first of each episode
+        self._weights = weights
+        self._put = put
+        self._latest = self.first
+        self._steps = 0
+        self._running: set[int] = set()  # environments in the middle of an episode
+        self._waiting: list[TracedStep] = []  # until a transition says what they are
+        self._own_optimizer_steps: list[OptimizerStep] = []
+
+        self._stream_exits = exits.enter_context(ExitStack())
+        self._batch_exits = exits.enter_context(ExitStack())
+        self.own_steps = OwnSteps(module, weights, self._stream_exits)
+        self._layers = LayerCalls(module, weights, self._batch_exits)
+        self._optimizer_steps = OptimizerSteps(
+            weights, self._wants, self._on_optimizer_step, exits
+        )
+        self._become(kind)
+
+    def batch(self, batch: Batch) -> None:
+        """Note the rows of the next optimizer step."""
+        if self.kind == "stream":
+            raise BadInput(
+                "`batch` needs the Recorder to have `optimizer`, and must be called "
+                "from the first optimizer step on, even for a single transition"
+            )
+        self._become("batches")
+        self._layers.round.state(batch)
+
+    def decide(self, transitions: Transitions) -> None:
+        """If the loop has just learned for the first time, tell from what."""
+        if self.kind != "unknown" or not self._waiting:
+            return
+        observation = transitions.columns["observations"][0]
+        if self.own_steps.misfit(observation) and not self.trust_steps:
+            self._become("batches")
+        else:
+            self._become("stream")
+
+    def step(self, transitions: Transitions) -> None:
+        """Note transitions, which come after any update of their own."""
+        self.decide(transitions)
+        columns = transitions.columns
+        observation = columns["observations"][0]
+        td_error = columns.get("td_error", [None])[0]
+        nbytes = len(transitions.envs) * (observation.nbytes + _BYTES_A_TRANSITION)
+        if "trace" in columns:
+            nbytes += columns["trace"][0].nbytes
+
+        met = self._latest
+        if self.kind == "stream":
+            left = self._latest = self._weights.state()
+            self.own_steps.transition(observation, td_error, met.weights, left.weights)
+            event = Stepped(transitions, met, left, self._own_optimizer_steps)
+            nbytes += left.nbytes + sum(s.nbytes for s in self._own_optimizer_steps)
+            self._own_optimizer_steps = []
+        else:
+            if self.kind == "unknown":
+                weights = met.weights
+                self.own_steps.transition(observation, td_error, weights, weights)
+            if self._begins_episode(transitions) or self.meet_every_step:
+                met = self._weights.state()
+                nbytes += len(transitions.envs) * met.nbytes
+            event = Stepped(transitions, met)
+
+        self._steps += len(transitions.envs)
+        self._put(event, nbytes)
+        self._release_waiting()
+
+    def end(self, interrupted: bool) -> ModuleState | None:
+        """The module at the end. An interrupted stream ends with its last transition."""
+        if self.kind == "unknown":
+            self._become("batches")
+        if interrupted and self.kind == "stream":
+            return None
+        return self._weights.state()
+
+    def _begins_episode(self, transitions: Transitions) -> bool:
+        begins = not self._running.issuperset(transitions.envs)
+        self._running.update(transitions.envs)
+        columns = transitions.columns
+        for position, env in enumerate(transitions.envs):
+            if columns["terminated"][position] or columns["truncated"][position]:
+                self._running.remove(env)
+        return begins
+
+    def _become(self, kind: Kind) -> None:
+        self.kind = kind
+        if kind == "batches":
+            self._stream_exits.close()
+            self._release_waiting()
+        elif kind == "stream":
+            self._batch_exits.close()
+            self._waiting.clear()
+
+    def _release_waiting(self) -> None:
+        if self.kind == "batches" and self._steps:
+            while self._waiting:
+                traced = self._waiting.pop(0)
+                self._put(traced, traced.nbytes)
+
+    def _wants(self, optimizer: Optimizer) -> bool:
+        return self.kind != "stream" or _is_followed_in_stream(optimizer)
+
+    def _on_optimizer_step(
+        self, optimizer: Optimizer, step: OptimizerStep | None
+    ) -> None:
+        if self.kind != "batches":
+            self._note_for_stream(optimizer, step)
+        if self.kind == "stream" or step is None:
+            return
+
+        ended = self._layers.round
+        arrivals, raw_gradients = self._layers.take(step.stepped)
+        traced = TracedStep(step, self._steps, ended, arrivals, raw_gradients)
+        self._waiting.append(traced)
+        if len(self._waiting) > _MAX_WAITING_STEPS:
+            self._become("batches")
+        if len(self._waiting) > _MAX_WAITING_STEPS:  # training before any transition
+            self._waiting.clear()
+            self._optimizer_steps.start_over()
+        self._release_waiting()
+
+    def _note_for_stream(
+        self, optimizer: Optimizer, step: OptimizerStep | None
+    ) -> None:
+        self.own_steps.optimizer_stepped = True
+        if step is not None and _is_followed_in_stream(optimizer):
+            self._own_optimizer_steps.append(step)
+            del self._own_optimizer_steps[:-_MAX_WAITING_STEPS]
+        elif not rules.is_followed(optimizer) and _has_memory(optimizer):
+            self.unfollowed = (
+                "a gradient cannot be followed through the momentum or weight decay of "
+                f"{rules.name_of(optimizer)}, but only through SGD, RMSprop, Adam and "
+                "AdamW"
+            )
+
+
+def _has_memory(optimizer: Optimizer) -> bool:
+    return rules.has_momentum(optimizer) or rules.has_weight_decay(optimizer)
+
+
+def _is_followed_in_stream(optimizer: Optimizer) -> bool:
+    """Any other step is simply its transition's update."""
+    return rules.is_followed(optimizer) and _has_memory(optimizer)

@@ -1,0 +1,126 @@
+"""torch's optimizers, each written as one rule.
+
+    m ← decay · m + entry · g        Δw = −rate · m − shrink · w
+
+g is the gradient, turned round under `maximize`, plus `weight_decay` · w. An adaptive
+optimizer divides the rate, or what enters m, by √(second moment / correction) + eps.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from torch import Tensor, optim
+
+_FOLLOWED = (optim.SGD, optim.RMSprop, optim.Adam, optim.AdamW)
+_MOMENTUM_NAMES = re.compile(r"momentum.*|b(eta)?_?1|betas?|exp_avg|velocity|history.*")
+
+Settings = Mapping[str, Any]
+
+
+class Rule(NamedTuple):
+    """What one step did to one parameter."""
+
+    rate: float
+    decay: float = 0.0
+    entry: float = 1.0
+    sign: float = 1.0
+    weight_decay: float = 0.0
+    shrink: float = 0.0
+    divides: Literal["nothing", "rate", "entry"] = "nothing"
+    correction: float = 1.0
+    eps: float = 0.0
+
+
+def is_followed(optimizer: optim.Optimizer) -> bool:
+    """Whether a `Rule` describes it. A subclass is checked against what it does."""
+    nesterov = any(group.get("nesterov") for group in optimizer.param_groups)
+    return isinstance(optimizer, _FOLLOWED) and not nesterov
+
+
+def name_of(optimizer: optim.Optimizer) -> str:
+    """For messages."""
+    name = type(optimizer).__name__
+    if any(group.get("nesterov") for group in optimizer.param_groups):
+        return f"{name} with Nesterov momentum"
+    return name
+
+
+def has_momentum(optimizer: optim.Optimizer) -> bool:
+    """Whether its settings or its state, whatever its class, name a momentum."""
+    some_state = next(iter(optimizer.state.values()), {})
+    for entries in (*optimizer.param_groups, some_state):
+        for name, entry in entries.items():
+            if not _MOMENTUM_NAMES.fullmatch(str(name)):
+                continue
+            if isinstance(entry, Tensor) and not is_followed(optimizer):
+                return True
+            if name == "betas":
+                entry = entry[0]
+            if entries is not some_state and entry:
+                return True
+    return False
+
+
+def has_weight_decay(optimizer: optim.Optimizer) -> bool:
+    """Whether a part of its step comes from no gradient."""
+    return any(group.get("weight_decay") for group in optimizer.param_groups)
+
+
+def momentum_in(state: Settings) -> Tensor | None:
+    """A parameter's m, once the optimizer has one."""
+    momentum: Tensor | None = state.get("exp_avg", state.get("momentum_buffer"))
+    return momentum
+
+
+def second_moment_in(state: Settings) -> Tensor | None:
+    """What an adaptive optimizer takes the root of."""
+    found: Tensor | None
+    if "grad_avg" in state:
+        found = state["square_avg"].addcmul(
+            state["grad_avg"], state["grad_avg"], value=-1
+        )
+    elif "max_exp_avg_sq" in state:
+        found = state["max_exp_avg_sq"]
+    else:
+        found = state.get("exp_avg_sq", state.get("square_avg"))
+    return found
+
+
+def rule_of(
+    optimizer: optim.Optimizer, group: Settings, state: Settings, fresh: bool
+) -> Rule:
+    """Of the step just taken. It is `fresh` if the parameter had no momentum before."""
+    lr = float(group["lr"])
+    weight_decay = float(group["weight_decay"])
+    sign = 1.0
+    if group.get("maximize"):
+        sign = -1.0
+
+    if isinstance(optimizer, optim.SGD):
+        rule = Rule(lr, group["momentum"], 1.0, sign, weight_decay)
+        if rule.decay and not fresh:
+            rule = rule._replace(entry=1 - group["dampening"])
+    elif isinstance(optimizer, optim.RMSprop):
+        rule = Rule(
+            lr, group["momentum"], 1.0, sign, weight_decay, 0, "entry", 1, group["eps"]
+        )
+    else:
+        first, second = map(float, group["betas"])
+        count = float(state["step"])
+        rule = Rule(
+            rate=lr / (1 - first**count),
+            decay=first,
+            entry=1 - first,
+            sign=sign,
+            weight_decay=weight_decay,
+            divides="rate",
+            correction=1 - second**count,
+            eps=group["eps"],
+        )
+        if isinstance(optimizer, optim.AdamW) or group.get("decoupled_weight_decay"):
+            rule = rule._replace(weight_decay=0.0, shrink=lr * weight_decay)
+
+    if fresh:
+        return rule._replace(decay=0.0)
+    return rule

@@ -1,0 +1,139 @@
+"""Noting each optimizer step that touches a user's module."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from tmpb_probe.agents import optimizer_rules as rules
+from tmpb_probe.agents.weights import ModuleState, Weights
+from tmpb_probe.arrays import Array
+
+
+@dataclass(frozen=True)
+class OptimizerStep:
+    """Copies of all that a step used. Parameters are known by their index."""
+
+    name: str
+    before: ModuleState
+    after: ModuleState
+    stepped: list[int]
+    rules: dict[int, rules.Rule]  # none if the optimizer is not one that we follow
+    gradient: Array
+    second_moment: Array
+    # What the optimizer brought along, for parameters that we meet for the first time.
+    first_momentum: Array | None
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return self.before.nbytes + 3 * self.gradient.nbytes
+
+
+@dataclass
+class _Start:
+    state: ModuleState
+    with_momentum: set[int] = field(default_factory=set)
+    first_momentum: dict[int, Tensor] = field(default_factory=dict)
+
+
+class OptimizerSteps:
+    """Calls `on_step` after each, with a record of it if `wants(optimizer)`.
+
+    The hooks are torch's global ones, since a loop need not name its optimizer.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        wants: Callable[[Optimizer], bool],
+        on_step: Callable[[Optimizer, OptimizerStep | None], None],
+        exits: ExitStack,
+    ) -> None:
+        self._weights = weights
+        self._wants = wants
+        self._on_step = on_step
+        self._met: set[int] = set()
+        self._stepping: Optimizer | None = None
+        self._start: _Start | None = None
+        exits.enter_context(register_optimizer_step_pre_hook(self._before))
+        exits.enter_context(register_optimizer_step_post_hook(self._after))
+
+    def start_over(self) -> None:
+        """The steps so far were dropped, so the next one tells what momentum it has."""
+        self._met.clear()
+
+    @torch._disable_dynamo
+    def _before(self, optimizer: Optimizer, *_: Any) -> None:
+        if not any(self._ours(optimizer)):
+            return
+        # Of an optimizer that wraps another, only the inner one's step is noted.
+        self._stepping = optimizer
+        self._start = None
+        if not self._wants(optimizer):
+            return
+
+        self._start = _Start(self._weights.state())
+        for index, parameter, _group in self._ours(optimizer):
+            momentum = rules.momentum_in(optimizer.state.get(parameter, {}))
+            if momentum is not None:
+                self._start.with_momentum.add(index)
+                if index not in self._met:
+                    self._start.first_momentum[index] = momentum.clone()
+
+    @torch._disable_dynamo
+    def _after(self, optimizer: Optimizer, *_: Any) -> None:
+        if optimizer is not self._stepping:
+            return
+        self._stepping = None
+        if getattr(optimizer, "found_inf", False):  # a fused step that a scaler skips
+            return
+        self._on_step(optimizer, self._start and self._record(optimizer, self._start))
+
+    def _record(self, optimizer: Optimizer, start: _Start) -> OptimizerStep:
+        followed = rules.is_followed(optimizer)
+        gradients = {}
+        second_moments = {}
+        step_rules = {}
+        for index, parameter, group in self._ours(optimizer):
+            if parameter.grad is None:
+                continue
+            gradients[index] = parameter.grad
+            if followed:
+                state = optimizer.state.get(parameter, {})
+                fresh = index not in start.with_momentum
+                step_rules[index] = rules.rule_of(optimizer, group, state, fresh)
+                second_moment = rules.second_moment_in(state)
+                if second_moment is not None:
+                    second_moments[index] = second_moment
+        self._met.update(gradients)
+
+        first_momentum = None
+        if start.first_momentum:
+            first_momentum = self._weights.vector(start.first_momentum)
+            self._met.update(start.first_momentum)
+        return OptimizerStep(
+            name=rules.name_of(optimizer),
+            before=start.state,
+            after=self._weights.state()._replace(buffers=start.state.buffers),
+            stepped=list(gradients),
+            rules=step_rules,
+            gradient=self._weights.vector(gradients),
+            second_moment=self._weights.vector(second_moments),
+            first_momentum=first_momentum,
+        )
+
+    def _ours(self, optimizer: Optimizer) -> Iterator[tuple[int, Tensor, Any]]:
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                index = self._weights.index_of.get(parameter)
+                if index is not None:
+                    yield index, parameter, group

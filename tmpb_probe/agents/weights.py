@@ -1,0 +1,105 @@
+"""A module's tensors as flat vectors, in the order of `parameters_to_vector`."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tmpb_probe.arrays import Array
+
+
+class ModuleState(NamedTuple):
+    """Copies of a module's weights and buffers at one moment."""
+
+    weights: Array
+    buffers: tuple[Tensor, ...]
+
+    def equals(self, other: "ModuleState") -> bool:
+        """Whether the module computes the same in both."""
+        if not all(map(torch.equal, self.buffers, other.buffers)):
+            return False
+        if self.weights is other.weights:
+            return True
+        return np.array_equal(self.weights, other.weights)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return self.weights.nbytes + sum(buffer.nbytes for buffer in self.buffers)
+
+
+class Weights:
+    """The live parameters of a user's module. Each is known by its index."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.parameters: list[Tensor] = list(module.parameters())
+        self.index_of = {parameter: k for k, parameter in enumerate(self.parameters)}
+        edges = [0, *accumulate(parameter.numel() for parameter in self.parameters)]
+        self.spans = [slice(start, stop) for start, stop in pairwise(edges)]
+        self.count = edges[-1]
+
+        types = {parameter.dtype for parameter in self.parameters}
+        self.resolution = max(torch.finfo(dtype).eps for dtype in types)
+        self.torch_dtype = torch.float32  # nothing narrower holds a sum
+        if torch.float64 in types:
+            self.torch_dtype = torch.float64
+        self.dtype = torch.empty(0, dtype=self.torch_dtype, device="cpu").numpy().dtype
+
+        self._module = module
+        self._has_buffers = bool(list(module.buffers()))
+        self._reader = FlatReader(self.dtype)
+
+    def state(self) -> ModuleState:
+        """The module as it is now."""
+        buffers: tuple[Tensor, ...] = ()
+        if self._has_buffers:
+            buffers = tuple(kept.detach().clone() for kept in self._module.buffers())
+        return ModuleState(self._reader.read(self.parameters), buffers)
+
+    def vector(self, tensors: dict[int, Tensor]) -> Array:
+        """These tensors in the places of their parameters, and 0 elsewhere."""
+        vector = np.zeros(self.count, self.dtype)
+        for index, tensor in tensors.items():
+            vector[self.spans[index]] = as_array(tensor).reshape(-1)
+        return vector
+
+
+class FlatReader:
+    """`flat`, but quicker for tensors that come again with new contents."""
+
+    def __init__(self, dtype: Any) -> None:
+        self._dtype = dtype
+        self._addresses: list[int] = []
+        self._views: list[Array] = []  # they keep those addresses from being reused
+
+    def read(self, tensors: Sequence[Tensor]) -> Array:
+        """One new vector."""
+        addresses = [tensor.data_ptr() for tensor in tensors]
+        if addresses != self._addresses:
+            self._views = [as_array(tensor) for tensor in tensors]
+            self._addresses = [view.ctypes.data for view in self._views]
+        return np.concatenate(self._views, axis=None, dtype=self._dtype)
+
+
+def as_array(tensor: Tensor) -> Array:
+    """A tensor of any device, layout and precision. It may share its memory."""
+    if tensor.is_sparse:
+        tensor = tensor.to_dense()
+    if tensor.dtype == torch.bfloat16:  # numpy lacks it
+        tensor = tensor.float()
+    return tensor.numpy(force=True)
+
+
+def flat(tensors: Sequence[Tensor]) -> Array:
+    """Tensors as one new float64 vector."""
+    return np.concatenate([as_array(t) for t in tensors], axis=None, dtype=float)
+
+
+def norms(vectors: Array) -> Array:
+    """Along the last axis. BLAS would wake its threads, and slow torch's."""
+    with np.errstate(all="ignore"):
+        squares = np.einsum("...i,...i", vectors, vectors, dtype=float)
+    return np.asarray(np.sqrt(squares))
