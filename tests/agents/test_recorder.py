@@ -182,7 +182,7 @@ def test_a_module_on_any_device_trains_alike_and_can_be_probed(device, dtype):
         run["update"][:-1], np.diff(history, axis=0).astype(np.float32)
     )
     assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(
-        run["update_norm"][1::8].mean()
+        run["size"][1::8].mean()
     )
     assert probes.overlap(run, model=net).metrics["shared_units"] > 0
     assert next(net.parameters()).device.type == device
@@ -233,7 +233,7 @@ def test_an_exception_keeps_the_steps_so_far():
 @pytest.mark.parametrize(
     ("module", "steps", "cause"),
     [
-        (nn.Linear(1, 2), [{}], "2 outputs"),
+        (nn.Linear(3, 1), [{}], "fails on"),
         (nn.Linear(1, 1), [], "no step"),
         (nn.Linear(1, 1), [{"trace": torch.ones(5)}], "5 entries"),
         (nn.Linear(1, 1), [{"td_error": torch.ones(5)}], "one number"),
@@ -298,7 +298,7 @@ def test_a_recording_is_kept_if_its_name_is_taken_meanwhile():
 
 
 def test_many_flushes_and_thinning_keep_the_datasets_in_step(monkeypatch):
-    monkeypatch.setattr("tmpb_probe.agents.recorder.BLOCK_BYTES", 3000)
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 3000)
     run = planted([[(0, k), (1, 0)] for k in range(25)], out="a.h5", every=10)
     assert run["kept_step"].tolist() == [0, 1, 20, 21, 40, 41]
     assert run["weights"][:, 0].tolist() == [0, 45, 190, 300]

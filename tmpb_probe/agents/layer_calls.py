@@ -198,7 +198,7 @@ class LayerCalls:
         return trained
 
     def _listen(self, call: Call, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-        if self._recent is not None:
+        if self._recent is not None and not self.round.coupled:
             self._look_for_coupling(call.rows, inputs, self._recent)
         for position, output in enumerate(outputs):
             if not output.requires_grad:

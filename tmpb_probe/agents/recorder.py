@@ -245,14 +245,16 @@ def _check_size(module: Any) -> None:
 
 
 def _kind_of_loop(weights: Weights, optimizer: Any, envs: int | None) -> Kind:
+    if optimizer is not None:
+        _check_optimizer(weights, optimizer)
+    if envs not in (None, 1):
+        return "batches"
     if optimizer is None:
-        if envs not in (None, 1):
-            raise BadInput(
-                "several environments share each update, so the Recorder needs "
-                "`optimizer`, and each step's rows stated with `batch`"
-            )
         return "stream"
+    return "unknown"
 
+
+def _check_optimizer(weights: Weights, optimizer: Any) -> None:
     optimizers = [optimizer]
     if isinstance(optimizer, Sequence):
         optimizers = list(optimizer)
@@ -261,9 +263,6 @@ def _kind_of_loop(weights: Weights, optimizer: Any, envs: int | None) -> Kind:
     groups = [group for one in optimizers for group in one.param_groups]
     if not any(p in weights.index_of for group in groups for p in group["params"]):
         raise BadInput("the optimizer holds none of the module's parameters")
-    if envs in (None, 1):
-        return "unknown"
-    return "batches"
 
 
 def _first_header(

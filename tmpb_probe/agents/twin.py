@@ -1,7 +1,9 @@
 """The Recorder's private copy of a module, run for many weights or rows at once."""
 
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +43,7 @@ class Twin:
         self._buffer_names = [name for name, _ in self.shadow.module.named_buffers()]
         self._like = self.shadow.parameters[0]
         self._needs_function = False
-        self._refused_by_vmap: set[Hashable] = set()
+        self._suits_vmap: dict[Hashable, bool] = {}
         for part, copied in self.shadow.copies.items():
             _drop_onlookers(copied, list(part._forward_hooks))
 
@@ -117,12 +119,11 @@ class Twin:
     ) -> Tensor:
         """`vmap`, or a loop for jobs that it refuses, such as those that branch."""
         with self.lock:
-            if job not in self._refused_by_vmap:
+            if self._suits_vmap.get(job, True):
                 try:
-                    found: Tensor = torch.vmap(function)(*arguments)
-                    return found
-                except (RuntimeError, ValueError):
-                    self._refused_by_vmap.add(job)
+                    return self._vmapped(job, function, arguments)
+                except (RuntimeError, ValueError, UserWarning):
+                    self._suits_vmap[job] = False
             entries = [
                 [tensor.clone() for tensor in entry]
                 for entry in zip(*arguments, strict=True)
@@ -148,6 +149,17 @@ class Twin:
     def reads_original(self, output: Tensor) -> bool:
         """Whether something that the copy computed came from the user's own weights."""
         return bool(weights_behind([output]) & self._weights.index_of.keys())
+
+    def _vmapped(
+        self, job: Hashable, function: Callable[..., Tensor], arguments: Sequence[Tensor]
+    ) -> Tensor:
+        with ExitStack() as first_time:
+            if job not in self._suits_vmap:
+                first_time.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("error", ".*implemented the batching rule")
+            found: Tensor = torch.vmap(function)(*arguments)
+        self._suits_vmap[job] = True
+        return found
 
     def _take_input(self, state: Tensor) -> None:
         with PrivateDraws(), torch.inference_mode(False), torch.enable_grad():
