@@ -277,7 +277,9 @@ def test_networks_clipped_apart_each_keep_their_factor():
     with Loop() as loop:
         loop.backward()
         factors = []
-        for parameter, factor in zip(loop.net.parameters(), [1, 1, 3, 3, 3, 3], strict=True):
+        for parameter, factor in zip(
+            loop.net.parameters(), [1, 1, 3, 3, 3, 3], strict=True
+        ):
             parameter.grad /= factor
             factors.append(torch.full((parameter.numel(),), 1 / factor))
         loop.dense.step(loop.optimizer, torch.cat(factors))

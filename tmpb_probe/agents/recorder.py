@@ -190,7 +190,9 @@ class Recorder:
         takes_floats = "float" in self._twin.facts.input_dtype
         if takes_floats and observations[0].dtype == int:
             self._reader.take_observations_as_floats()
-            observations[:] = [observation.astype(float) for observation in observations]
+            observations[:] = [
+                observation.astype(float) for observation in observations
+            ]
         self._observer.own_steps.outputs = self._twin.facts.outputs
         self._observer.decide(transitions)
 
@@ -239,7 +241,9 @@ def _check_size(module: Any) -> None:
     check_module(module)
     count = sum(parameter.numel() for parameter in module.parameters())
     if count > MAX_WEIGHTS:
-        raise BadInput(f"the module has {count:,} weights; the limit is {MAX_WEIGHTS:,}")
+        raise BadInput(
+            f"the module has {count:,} weights; the limit is {MAX_WEIGHTS:,}"
+        )
     if not all(parameter.is_floating_point() for parameter in module.parameters()):
         raise BadInput("the module's weights must be real floating-point numbers")
 

@@ -172,7 +172,9 @@ def _of_these_rows(held: list[Arrival], index: int, rows: int) -> Iterator[Arriv
                 )
     for arrival in fitting:
         enclosing = arrival.call.enclosing
-        if not any(call.rows == rows and index in call.parameters for call in enclosing):
+        if not any(
+            call.rows == rows and index in call.parameters for call in enclosing
+        ):
             yield arrival
 
 

@@ -84,7 +84,9 @@ class Twin:
         dtype = getattr(torch, self.facts.input_dtype)
         return torch.from_numpy(stacked).to(dtype).to(self._like.device)
 
-    def hidden(self, weights: Array, buffers: Sequence[Tensor], inputs: Tensor) -> Array:
+    def hidden(
+        self, weights: Array, buffers: Sequence[Tensor], inputs: Tensor
+    ) -> Array:
         """The hidden activations, for each entry along the arguments' first axis."""
 
         def activations(module: nn.Module, state: Tensor) -> Tensor:
@@ -151,7 +153,10 @@ class Twin:
         return bool(weights_behind([output]) & self._weights.index_of.keys())
 
     def _vmapped(
-        self, job: Hashable, function: Callable[..., Tensor], arguments: Sequence[Tensor]
+        self,
+        job: Hashable,
+        function: Callable[..., Tensor],
+        arguments: Sequence[Tensor],
     ) -> Tensor:
         with ExitStack() as first_time:
             if job not in self._suits_vmap:
