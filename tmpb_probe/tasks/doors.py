@@ -228,16 +228,3 @@ def _checked(table: Mapping[Any, Any]) -> dict[str, tuple[Reward, ...]]:
         )
         for door, cells in table.items()
     }
-
-
-def rivals(door: Array, reward: Array, worth: Array) -> tuple[int, int]:
-    """Moved to `contrast.contrast_of`."""
-    found = contrast_of(door, reward, worth)
-    return found.peak, found.other
-
-
-def two_door(*parameters: Any, **named: Any) -> RewardTable:
-    """Moved to `two_door.two_door`."""
-    from tmpb_probe.tasks.two_door import two_door
-
-    return two_door(*parameters, **named)
