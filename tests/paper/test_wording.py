@@ -25,7 +25,7 @@ def with_course(base, inverted_early):
 SCOPES = [
     (
         "zone",
-        evidence({"baseline": with_course(trial(ZONE), (0, 99, 0, 70, 80))}),
+        evidence({"baseline": with_course(trial(ZONE), (55, 99, 0, 70, 80))}),
         ["after 2,000 episodes", "at λ = 0.75–1 (80% at λ = 1 after 500 episodes)"],
     ),
     (
@@ -52,7 +52,7 @@ SCOPES = [
                 "peak-times-0": valued(trial(), peak=[[9], [1], [2], [9], [9]]),
             }
         ),
-        ["at λ = 0.5–0.75.", "at λ = 0, 0.5.", "at no λ.", "valued at 1.5,"],
+        ["at λ = 0.5–0.75.", "at λ = 0, 0.5.", "at no λ are", "valued at 1.5,"],
     ),
     (
         "needs-late-targets",
@@ -70,12 +70,12 @@ SCOPES = [
     (
         "needs-sharing",
         evidence({"linear": trial(failed=(0, 0, 0, 100, 100))}),
-        ["(at λ = 0.75–1 over 10% of the runs diverged"],
+        ["(but at λ = 0.75–1 over 10% of the runs diverged"],
     ),
     (
         "rmsprop-removes",
         evidence({"rmsprop": trial((46, 3, 0, 0, 0))}),
-        ["Over all λ, the most is 46 seeds, at λ = 0."],
+        ["Over all λ, the most is 46 of 100 seeds, at λ = 0."],
     ),
     (
         "rmsprop-removes",

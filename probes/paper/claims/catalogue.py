@@ -207,7 +207,7 @@ CLAIMS = {
         test="rmsprop-global",
         rule=_REMOVES,
         decide=lambda evidence: zone_rules.removes_zone(evidence, "rmsprop-global"),
-        scope=lambda evidence: f"Over all λ, {evidence['rmsprop-global'].outcome()}.",
+        scope=lambda evidence: f"In all, {evidence['rmsprop-global'].outcome()}.",
     ),
     "adaptive-is-necessary": Claim(
         REMEDY,

@@ -75,9 +75,11 @@ class Trial:
         void = self.stands("void") & ~self.zone
         if void.all():
             return f"at every λ {VOID_MEANING}"
-        clause = f"most seeds are inverted at {self.at(self.zone)}"
+        clause = "at no λ are most seeds inverted"
+        if self.zone.any():
+            clause = f"most seeds are inverted at {self.at(self.zone)}"
         if void.any():
-            clause += f" (at {self.at(void)} {VOID_MEANING})"
+            clause += f" (but at {self.at(void)} {VOID_MEANING})"
         return clause
 
 

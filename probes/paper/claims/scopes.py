@@ -32,8 +32,8 @@ def largest_fraction(evidence: Evidence, control: str) -> str:
     if not fractions[at]:
         return f"{where}, no seed is inverted."
     return (
-        f"{where}, the most is {trial.tally.inverted[at]} seeds, "
-        f"at λ = {trial.lambdas[at]:g}."
+        f"{where}, the most is {trial.tally.inverted[at]} of {trial.tally.seeds} "
+        f"seeds, at λ = {trial.lambdas[at]:g}."
     )
 
 
@@ -44,7 +44,8 @@ def snapshot(evidence: Evidence, control: str) -> str:
         return ""
     episodes = trial.course.episodes
     tally = trial.course.tally
-    passed = tally.in_zone & trial.stands("out")[:, None]
+    low, _ = tally.interval  # among so many looks, a bare majority may be noise
+    passed = (low > 0.5) & trial.stands("out")[:, None]
     sentence = f"This is a snapshot after {episodes[-1]:,} episodes"
     if not passed.any():
         return f"{sentence}; later the zone may differ."

@@ -6,7 +6,7 @@ import numpy as np
 
 from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core import statistics
-from tmpb_probe.probes.paper.claims import zone_rules
+from tmpb_probe.probes.paper.claims import scopes, zone_rules
 from tmpb_probe.probes.paper.claims.catalogue import CLAIMS, About
 from tmpb_probe.probes.paper.claims.evidence import Evidence
 from tmpb_probe.probes.paper.claims.findings import OUTCOMES, Finding, Outcome
@@ -47,7 +47,8 @@ def opening(evidence: Evidence, findings: Findings) -> list[str]:
 def _effect(evidence: Evidence) -> str:
     baseline = evidence.baseline
     if not baseline.zone.any():
-        return f"{capitalized(baseline.outcome())}."
+        most = scopes.largest_fraction(evidence, "baseline")
+        return f"{capitalized(baseline.outcome())}. {most}".strip()
     truth = baseline.true_values
     worse = preferred_door(evidence)
     best = truth.argmax()
