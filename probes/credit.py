@@ -34,7 +34,8 @@ _METRICS = (
     "residual_fraction",
 )
 _TOP = 10
-_WORRYING_RESIDUAL = 1e-3
+_WORRYING_RESIDUAL = 1e-3  # of the summed sizes
+_NEGLIGIBLE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,16 @@ class _Credits:
 
 def _describe(result: Result) -> str:
     sentence = f"{result.about.get('gap')} changed by {result.need('gap_change'):+.3g}"
-    if result.metrics["summed_sizes"] is None:
+    summed_sizes = result.metrics["summed_sizes"]
+    if not summed_sizes:
         return f"{sentence}."
-    if result.metrics["peak_credit"] is not None:
-        names = ("peak", "end", "quiet", "steady", "carry", "other")
-        credits = {name: result.metrics[f"{name}_credit"] for name in names}
-        parts = [f"{name} {value:+.3g}" for name, value in credits.items() if value]
-        sentence += f": {', '.join(parts)}" if parts else ""
-    if not result.metrics["summed_sizes"] or "steps" not in result.tables:
-        return f"{sentence}."
+    parts = []
+    for name in ("peak", "end", "quiet", "steady", "carry", "other"):
+        own = result.metrics[f"{name}_credit"]
+        if own is not None and abs(own) > _NEGLIGIBLE * summed_sizes:
+            parts.append(f"{name} {own:+.3g}")
+    if parts and result.metrics["peak_credit"] is not None:
+        sentence += f": {', '.join(parts)}"
     return f"{sentence}. {_largest_mover(result)}."
 
 

@@ -242,6 +242,11 @@ def _put_returns(result: Result, steps: Steps, module: Any) -> None:
         name: pairs.sums(column) / pairs.counts for name, column in columns.items()
     }
     result.tables["steps"] = Table(pairs.keys, means)
+    if run.header.module and run.header.module.outputs > 1:
+        result.notes.append(
+            "A state's value is its largest output, but the returns are those of the "
+            "actions taken, so exploration counts as error."
+        )
     if len(returns.steps) < steps.starts[-1]:
         result.notes.append(
             "Steps too near a time limit, or the end of the run, to show a whole "

@@ -13,6 +13,7 @@ from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.table import Table
 
 _MOST_ROWS_WITH_INTERVALS = 2000
+_IN_SENTENCES = ("gap", "part")  # the entries of `about` that summaries quote
 
 
 def pooled(results: list[Result]) -> Result:
@@ -40,6 +41,11 @@ def pooled(results: list[Result]) -> Result:
         for failure in FAILURES
         if total.count(failure)
     ]
+    if len({result.about.get("gap") for result in sound}) > 1:
+        total.notes.append(
+            "The seeds explain the values of different states, and the means mix "
+            "them; credit and units take --state and --versus."
+        )
     for name in dict.fromkeys(name for result in results for name in result.metrics):
         _pool_metric(total, name, sound)
     for name in dict.fromkeys(name for result in sound for name in result.tables):
@@ -84,7 +90,8 @@ def _pooled_about(results: list[Result]) -> dict[str, str]:
     for name in dict.fromkeys(name for result in results for name in result.about):
         found = [result for result in results if name in result.about]
         about[name] = found[0].about[name]
-        if any(result.about.get(name) != about[name] for result in results):
+        differs = any(result.about.get(name) != about[name] for result in results)
+        if differs and name in _IN_SENTENCES:
             about[name] += f" (in seed {found[0].runs[0]['seed']}; others differ)"
     return about
 
