@@ -133,7 +133,7 @@ class Report(ABC):
         with suppress(Undefined):  # the text says why there is nothing to draw
             pieces.append(
                 f'<img src="{self.figure_url()}" alt="{escape(self.heading())}" '
-                'style="max-width: min(100%, 60em)">'
+                'style="max-width: min(100%, 60em)" />'
             )
         return for_notebook("".join(pieces))
 

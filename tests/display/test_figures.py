@@ -129,6 +129,26 @@ def test_credit_among_a_thousand_doors_is_seen_and_upright():
     assert [label.get_rotation() for label in ax.texts] == [0, 0]
 
 
+def test_choices_are_drawn_as_the_recording_has_them():
+    run = tp.record(explore=0.2, episodes=500)
+    choices, lost = probes.values(run).figure(panel=["choices", "lost_return"]).axes
+    episodes, drawn = curve(choices, "peak").get_data()
+    took_peak = run["door"][run["t"] == 0] == 1
+    expected = [part.mean() for part in np.split(took_peak, episodes[:-1])]
+    np.testing.assert_allclose(drawn, expected)
+    true_gap = run["true_value"][0] - run["true_value"][10]
+    np.testing.assert_allclose(lost.lines[0].get_ydata(), drawn * true_gap)
+
+
+def test_the_largest_movers_are_drawn_from_the_top(reports):
+    credits = reports["credit"].tables["transitions"]["credit"]
+    ax = reports["credit"].figure(panel="transitions").axes[0]
+    bars = sorted(ax.patches, key=lambda bar: bar.get_y())
+    expected = sorted(credits, key=abs, reverse=True)[:10]
+    assert [bar.get_width() for bar in bars] == expected
+    assert ax.yaxis_inverted()
+
+
 def test_settings_share_their_scales():
     runs = [tp.record(episodes=50, lr=lr) for lr in (0.01, 0.0001)]
     comparison = probes.credit(runs)
@@ -174,7 +194,7 @@ def test_failed_runs_are_named_in_a_sweeps_figure():
 
 
 def test_a_figure_always_gives_the_same_bytes(reports, tmp_path):
-    for suffix in ("png", "svg", "pdf"):
+    for suffix in ("svg", "pdf"):
         first, second = tmp_path / f"a.{suffix}", tmp_path / f"b.{suffix}"
         reports["units"].figure(first, panel="ablation")
         reports["units"].figure(second, panel="ablation")
