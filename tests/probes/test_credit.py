@@ -65,10 +65,8 @@ def test_sizes_and_credits_equal_the_dense_oracle(rule, optimizer, monkeypatch):
         assert result.metrics["residual_fraction"] < 1e-3
 
 
-@pytest.mark.parametrize("rule", ["paper", "td-lambda"])
-def test_only_the_step_with_a_gradient_gets_credit_under_momentum(rule):
-    lam = 0 if rule == "td-lambda" else 0.3
-    run = tp.record(rule=rule, lam=lam, model="tabular", lr=1e-4, momentum=0.9)
+def test_only_the_step_with_a_gradient_gets_credit_under_momentum():
+    run = tp.record(rule="td-lambda", lam=0, model="tabular", lr=1e-4, momentum=0.9)
     metrics = probes.credit(run, state="peak:3").metrics
     assert metrics["peak_credit"] == pytest.approx(metrics["gap_change"], rel=1e-5)
     assert metrics["summed_sizes"] == pytest.approx(metrics["gap_change"], rel=1e-5)

@@ -135,10 +135,9 @@ def test_classes_in_different_parts_are_not_compared(plant):
     assert result.metrics["peak_over_rest"] == pytest.approx(1.5)
 
 
-def test_a_peak_on_every_door_leaves_no_steady_class():
-    task = {"a": [-1, -7], "b": [-1, -7, -2]}
-    result = probes.shocks(tp.record(task=task, model="tabular", episodes=9))
-    assert result.metrics["peak_over_rest"] > 1
+def test_a_peak_on_every_door_leaves_no_steady_class(plant):
+    result = probes.shocks(plant([[-1, -7], [-1, -7, -2]]))
+    assert result.metrics["peak_over_rest"] == 1
     assert "every episode has a peak" in result.reasons["steady_mean"]
 
 

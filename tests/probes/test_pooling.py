@@ -32,7 +32,7 @@ def test_seeds_are_pooled_and_settings_are_not():
 
 def test_tables_with_the_same_name_but_other_rewards_are_not_pooled():
     runs = [
-        tp.record(task={"a": [1, reward]}, model="tabular", episodes=3, seed=reward)
+        tp.record(task={"a": [1, reward], "b": [0] * 10}, episodes=3, seed=reward)
         for reward in (2, 3)
     ]
     assert len(probes.shocks(runs).groups) == 2
@@ -110,3 +110,11 @@ def test_a_probe_of_ones_own_pools_and_takes_functions():
 
     makers = [partial(tp.record, episodes=19, seed=seed) for seed in range(3)]
     assert first_peak(makers, window="2:").metrics == {"reward": 11}
+
+
+def test_seeds_that_explain_different_gaps_say_so(plant):
+    def run(seed):
+        states = {"state": [seed, 2], "observations": np.zeros((3, 1))}
+        return plant([[0, 1]], {"seed": seed}, **states)
+
+    assert "different states" in " ".join(probes.credit(run(0), run(1)).notes)

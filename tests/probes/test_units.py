@@ -9,7 +9,9 @@ from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes
+from tmpb_probe.learning.architecture import Architecture
 from tmpb_probe.probes.core.networks import Model
+from tmpb_probe.recording.header import NetworkSizes
 
 
 def test_overlap(four_units):
@@ -33,17 +35,26 @@ def test_units(four_units):
 
 
 @pytest.mark.parametrize(
-    "settings",
+    "sizes",
     [
-        {},
-        {"hidden": "7x20x3", "encoding": "bit-time", "activation": "tanh"},
-        {"model": "separate", "hidden": "5x9", "encoding": "door-count"},
-        {"model": "tabular"},
+        NetworkSizes(3, (16,)),
+        NetworkSizes(3, (7, 20, 3), activation="tanh"),
+        NetworkSizes(3, (5, 9), copies=2),
+        NetworkSizes(3, bias=False),
     ],
     ids=str,
 )
-def test_the_numpy_network_equals_autograd(settings):
-    run = tp.record(episodes=9, **settings)
+def test_the_numpy_network_equals_autograd(plant, sizes):
+    rng = np.random.default_rng(0)
+    count = Architecture(**vars(sizes)).copy_size * sizes.copies
+    run = plant(
+        [[0]],
+        {"network": sizes},
+        observations=rng.normal(size=(20, 3)),
+        state_door=np.arange(20) // 10,
+        weights=rng.normal(size=(2, count)),
+        snapshot=[0, 1],
+    )
     states = np.array([0, 4, 12])
     module = run.module()
     nets = module if isinstance(module, nn.ModuleList) else [module, module]

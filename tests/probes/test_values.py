@@ -5,7 +5,7 @@ from torch import nn
 import tmpb_probe as tp
 from tmpb_probe import probes
 
-GAMBLE = {"sure": [2], "gamble": ["30@0.05"]}
+GAMBLE = {"sure": [2] + [0] * 9, "gamble": ["30@0.05"] + [0] * 9}
 
 
 def test_values_against_returns(four_units):
