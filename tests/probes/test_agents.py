@@ -86,7 +86,7 @@ def test_sizes_and_credit_need_no_model(replayed):
 
 
 def test_the_other_probes_take_the_largest_output_of_images(replayed):
-    path, net, images = replayed
+    path, net, _ = replayed
     run = tp.load(path)
     observations = torch.tensor(run["observations"]).reshape(-1, 1, 4, 4)
     values = net(observations).amax(1).detach().numpy()

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from oracle import Twin
 from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes
 
-GAMBLE = {"sure": [2] + [0] * 9, "gamble": ["30@0.05"] + [0] * 9}
+GAMBLE = {"sure": [2] + [0] * 9, "gamble": ["30@0.2"] + [0] * 9}
 
 
 def test_values_against_returns(four_units):
@@ -98,15 +99,16 @@ def test_choices_and_the_return_lost():
 
 
 def test_every_probe_on_a_gamble():
-    run = tp.record(task=GAMBLE)
+    run = tp.record(task=GAMBLE, episodes=60)
     wins = run["reward"] == 30
     shocks = probes.shocks(run)
     assert shocks.tables["classes"]["steps"][0] == wins.sum() > 0
     assert shocks.metrics["peak_mean"] == pytest.approx(run["update_norm"][wins].mean())
     assert probes.share(run).metrics["peak_step_fraction"] == wins.mean()
-    assert probes.values(run).metrics["true_gap"] == pytest.approx(-0.5)
+    assert probes.values(run).metrics["true_gap"] == pytest.approx(4)
     credit = probes.credit(run).metrics
-    assert credit["peak_credit"] > 0
+    by_step = Twin(run).credits(lambda value: value(10) - value(0), points=8)
+    assert credit["peak_credit"] == pytest.approx(by_step[wins].sum(), rel=0.01)
     assert credit["residual_fraction"] < 1e-3
     assert probes.overlap(run).metrics["jaccard"] > 0
     assert probes.units(run).metrics["conductance_residual"] < 1e-9
