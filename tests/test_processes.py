@@ -35,7 +35,9 @@ def test_many_files_give_what_runs_in_memory_give_in_each_folder(monkeypatch):
         probes.shocks("runs")
 
 
-GYM_SWEEP = "sweep", "--task", "gym:FrozenLake-v1", "--seeds", 24, "--out", "s.h5"
+# CartPole is stepped in Python.
+GYM_SWEEP = "sweep", "--task", "gym:CartPole-v1", "--lr", 1e-4, "--episodes", 400
+GYM_SWEEP += "--seeds", 24, "--out", "s.h5"
 
 
 def stop_a_sweep(how):
@@ -49,10 +51,11 @@ def stop_a_sweep(how):
 
 
 def test_a_killed_sweep_leaves_no_worker_and_resumes():
-    on_threads = tp.sweep(task="gym:FrozenLake-v1", seeds=2)
+    on_threads = tp.sweep(task="gym:CartPole-v1", lr=1e-4, episodes=400, seeds=2)
     stop_a_sweep(signal.SIGKILL)
     assert "Resuming" in cli(*GYM_SWEEP, "--jobs", 1).stderr
     resumed = tp.load_sweep("s.h5")
+    assert np.isfinite(on_threads["value"]).all()
     np.testing.assert_array_equal(resumed["value"][:2], on_threads["value"])
 
 

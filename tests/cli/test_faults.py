@@ -48,11 +48,10 @@ def test_a_stopped_record_harms_nothing(how):
     assert not leftovers()
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_sweep_resumes_to_the_same_arrays(how, whole_sweep):
+def test_an_interrupted_sweep_resumes_to_the_same_arrays(whole_sweep):
     process = start(*SWEEP, "--jobs", 1)
     wait_until(lambda: len(list(Path().glob(".*.shards/*.npz"))) >= 3)
-    process.send_signal(how)
+    process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1]
     assert not Path("s.h5").exists()
     assert "Resuming" in cli(*SWEEP).stderr
