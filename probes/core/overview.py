@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from tmpb_probe.probes.core.report import Heading, Item, Part, print_parts
-from tmpb_probe.probes.core.result import Comparison, Result, some_of
+from tmpb_probe.probes.core.result import Comparison, Result
 
 
 def print_overview(
@@ -36,16 +36,19 @@ def _findings(report: Result | Comparison) -> list[Part]:
 
 def _remarks(reports: Sequence[Result | Comparison]) -> list[Part]:
     """One reason often makes nulls in several probes."""
-    nulls: dict[str, dict[str, None]] = {}  # ordered sets
+    probes_by_reason: dict[str, dict[str, None]] = {}  # ordered sets
     notes = []
     for report in reports:
         groups = [report] if isinstance(report, Result) else report.groups
         for group in groups:
-            for name, reason in group.reasons.items():
-                what = name if group.known_metrics() else report.name
-                nulls.setdefault(reason, {})[what] = None
-            notes += group.notes
+            for reason in group.reasons.values():
+                probes_by_reason.setdefault(reason, {})[report.name] = None
+            if group.known_metrics(brief=True):  # else there is nothing to qualify
+                notes += group.notes
         if isinstance(report, Comparison):
             notes += report.caveats()
-    reasons = [f"No {some_of(list(names))}: {why}." for why, names in nulls.items()]
+    reasons = [
+        f"Nulls in {', '.join(names)}: {reason}."
+        for reason, names in probes_by_reason.items()
+    ]
     return [Item(remark) for remark in dict.fromkeys(reasons + notes)]

@@ -322,14 +322,14 @@ def remarks(results: Mapping[str, Result]) -> list[Part]:
     parts: list[Part] = []
     for remark, labels in holders.items():
         if remark in nulls:
-            remark = f"No {some_of(list(nulls[remark]))}: {remark}."
+            remark = f"No {_some_of(list(nulls[remark]))}: {remark}."
         if len(labels) < len(results):
             remark = f"({'; '.join(labels)}) {remark}"
         parts.append(Item(remark))
     return parts
 
 
-def some_of(names: list[str]) -> str:
+def _some_of(names: list[str]) -> str:
     """A few names, and the number of the rest."""
     if len(names) <= _MOST_NULLS_NAMED:
         return ", ".join(names)
@@ -348,8 +348,10 @@ def _without_blanks(table: Table) -> list[Table]:
     ]
     if not names:
         return []
-    filled = [any(row[name] is not None for name in names) for row in table.rows()]
-    return [table.only(names).where(filled)]
+    cells = [[row[name] for name in names] for row in table.rows()]
+    # A class with no steps has counts of 0, and nothing else.
+    filled = [any(row) or None not in row for row in cells]
+    return [table.only(names).where(filled)] if any(filled) else []
 
 
 def _stacked(tables: list[tuple[str, Table]]) -> Table:

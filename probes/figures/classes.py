@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tmpb_probe.probes.core.table import Table
-from tmpb_probe.probes.figures.marks import line, whiskers
+from tmpb_probe.probes.figures.marks import line, name_ticks, whiskers
 from tmpb_probe.probes.figures.style import COLOURS, GREY
 
 _BARS_WIDTH = 0.8
@@ -39,9 +39,9 @@ def class_bars(ax: Axes, classes: Table, labels: dict[str, str]) -> None:
         x = places + width * (k - (len(columns) - 1) / 2)
         errors = whiskers(classes, column)
         ax.bar(x, classes[column], 0.95 * width, yerr=errors, **_fill(colours, k > 0))
-        ax.bar(0, np.nan, label=labels[column], **_fill(GREY, k > 0))
-    ax.set_xticks(places, classes["class"], rotation=30, ha="right")
-    ax.tick_params("x", pad=1)
+        if len(columns) > 1:
+            ax.bar(0, np.nan, label=labels[column], **_fill(GREY, k > 0))
+    name_ticks(ax, places, classes["class"].tolist())
 
 
 def has_numbers(table: Table | None, *columns: str) -> bool:

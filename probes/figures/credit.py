@@ -16,7 +16,7 @@ from tmpb_probe.probes.figures.classes import class_lines, has_numbers
 from tmpb_probe.probes.figures.doors import contrasted
 from tmpb_probe.probes.figures.heat import heat_map, label_cells
 from tmpb_probe.probes.figures.layout import Panel
-from tmpb_probe.probes.figures.marks import zero_line
+from tmpb_probe.probes.figures.marks import name_ticks, zero_line
 from tmpb_probe.probes.figures.scales import whole_numbers
 from tmpb_probe.probes.figures.style import COLOURS, GREY, shortened
 from tmpb_probe.probes.figures.units import one_seed, unit_bars
@@ -84,10 +84,7 @@ def _by_door_and_step(result: Result, ax: Axes) -> None:
     _say_if_zero(ax, cells)
     ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(lambda row, _: f"{row * width + 1:.0f}")
-    labels = [shortened(names[door], 14) for door in shown]
-    ax.set_xticks(range(len(shown)), labels)
-    if len(labels) * max(map(len, labels)) > 16:
-        ax.set_xticks(range(len(shown)), labels, rotation=40, ha="right")
+    name_ticks(ax, range(len(shown)), [shortened(names[door], 14) for door in shown])
     ax.set(title="Credit by door and step", xlabel="door", ylabel=_step_label(width))
     if len(shown) < len(names):
         ax.set_xlabel(f"the main {len(shown)} of {len(names):,} doors met")

@@ -14,6 +14,7 @@ from tmpb_probe.probes.figures.style import GREY, ZONE, colours_of
 FEWEST_FOR_A_CURVE = 5
 _MOST_MARKERS = 30
 _MOST_SEPARATE_BARS = 200
+_MOST_LEVEL_CHARACTERS = 22
 _SHADED: dict[str, Any] = {"color": ZONE, "alpha": 0.16, "linewidth": 0, "zorder": 0}
 
 
@@ -69,6 +70,13 @@ def whiskers(table: Table, column: str) -> Array | None:
 def key(ax: Axes, label: str, linestyle: str = "--") -> None:
     """A grey entry in the legend, for what a kind of line means in any colour."""
     ax.plot([], [], linestyle, color=GREY, linewidth=1, label=label)
+
+
+def name_ticks(ax: Axes, places: Any, names: list[str]) -> None:
+    """Names along the x axis, slanted if they might touch in a narrow figure."""
+    ax.set_xticks(places, names)
+    if len(names) * max(map(len, names)) > _MOST_LEVEL_CHARACTERS:
+        ax.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
 
 
 def zero_line(ax: Axes) -> None:

@@ -41,7 +41,9 @@ def _classes(classes: Table, ax: Axes) -> None:
 
 
 def _course(course: Table, ax: Axes) -> None:
-    columns = {name: share for name, share in _SHARES.items() if course[share].any()}
+    columns = {
+        name: share for name, share in _SHARES.items() if (course[share] > 0).any()
+    }
     class_lines(ax, course, columns)
     include(ax, 0)
     ax.set(

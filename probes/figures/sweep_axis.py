@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 
 from tmpb_probe.arrays import Array
+from tmpb_probe.probes.figures.marks import name_ticks
 from tmpb_probe.probes.figures.style import shortened
 from tmpb_probe.probes.paper.zone import position
 
@@ -16,7 +17,6 @@ from tmpb_probe.probes.paper.zone import position
 _UNEVEN_CELLS = 1.5
 _UNEVEN_CURVE = 5
 _MOST_TICKS = 6
-_MOST_UPRIGHT_CHARACTERS = 24
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,10 @@ class SweepAxis:
         if self.words and len(self.places) <= 4 * _MOST_TICKS:
             stride = 1
         labels = self.labels[::stride]
-        style: dict[str, Any] = {}
-        crowded = len(labels) * max(map(len, labels)) > _MOST_UPRIGHT_CHARACTERS
-        if crowded and axis is axis.axes.xaxis:
-            style = {"rotation": 30, "ha": "right"}
-        axis.set_ticks(self.places[::stride], labels, **style)
+        if isinstance(axis, XAxis):
+            name_ticks(axis.axes, self.places[::stride], labels)
+        else:
+            axis.set_ticks(self.places[::stride], labels)
 
     def _has_room_for_each(self) -> bool:
         narrowest = np.diff(self.places).min()

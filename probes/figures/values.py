@@ -76,7 +76,9 @@ def _estimates(result: Result, places: Table, ax: Axes) -> None:
             curve.draw(ax, estimate, "estimate")
         curve.draw_reference(ax, reference)
     key(ax, "true value" if reference == "true_value" else "mean observed return")
-    title = "Estimates at the end" if at_the_end else "Estimates during training"
+    title = "Observed returns"
+    if estimate in places:
+        title = "Estimates at the end" if at_the_end else "Estimates during training"
     _finish(ax, places, title, "value")
 
 

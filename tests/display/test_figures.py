@@ -41,11 +41,13 @@ def test_in_a_column_of_a_paper_no_legend_covers_data_or_is_cut(reports, name):
     figure = reports[name].figure(figsize=5.5)
     figure.draw_without_rendering()
     legends = figure.findobj(Legend)
+    plots = [ax for ax in figure.axes if ax.get_xlabel()]
     assert figure.get_figwidth() == 5.5
     assert legends
     for legend in legends:
         box = legend.get_window_extent()
         assert not any(box.overlaps(ax.bbox) for ax in figure.axes)
+        assert not any(box.overlaps(ax.xaxis.get_tightbbox()) for ax in plots)
         assert figure.bbox.contains(*box.p0)
         assert figure.bbox.contains(*box.p1)
 
@@ -53,14 +55,14 @@ def test_in_a_column_of_a_paper_no_legend_covers_data_or_is_cut(reports, name):
 def test_the_users_sizes_hold_and_their_settings_stay(reports):
     def sizes(figure):
         figure.draw_without_rendering()
-        ax = figure.axes[0]
-        fonts = {
-            text.get_fontsize() for text in (ax.xaxis.label, *ax.get_yticklabels())
-        }
+        texts = [ax.xaxis.label for ax in figure.axes]
+        for ax in figure.axes:
+            texts += ax.get_xticklabels() + ax.get_yticklabels()
+        fonts = {text.get_fontsize() for text in texts}
         return figure.get_size_inches().tolist(), fonts
 
     before = dict(matplotlib.rcParams)
-    given = reports["shocks"].figure(figsize=(7, 2.5), fontsize=6)
+    given = reports["credit"].figure(figsize=(7, 2.5), fontsize=6)
     assert dict(matplotlib.rcParams) == before
     assert sizes(given) == ([7, 2.5], {6})
     own = {"figure.figsize": (9, 4), "font.size": 13, "legend.fontsize": 5}

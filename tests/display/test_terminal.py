@@ -129,16 +129,19 @@ def test_the_sentence_leads_and_the_headline_follows(monkeypatch):
 
 def test_nulls_give_their_reason_once_and_no_dashes(monkeypatch):
     nulls = dict.fromkeys("abcdefg")
-    blank = Table({"class": ["peak", "end"]}, {"mean": [np.nan, np.nan]})
+    columns = {"steps": [5, 0], "mean": [1.5, np.nan], "max": [np.nan, np.nan]}
+    blank = Table({"class": ["peak", "end"]}, columns)
     result = planted(
         {"known": 1.0, **nulls},
         reasons=dict.fromkeys(nulls, "it rained"),
         tables={"classes": blank},
     )
     print_overview([result, result], file := io.StringIO())
-    for out in (printed(result, 80, monkeypatch), file.getvalue()):
+    whole = printed(result, 80, monkeypatch)
+    assert "No a, b, c or 4 more" in whole
+    assert "1.5" in whole
+    for out in (whole, file.getvalue()):
         assert out.count("it rained") == 1
-        assert "No a, b, c or 4 more" in out
         assert "–" not in out
 
 
