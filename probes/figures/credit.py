@@ -78,7 +78,7 @@ def _by_door_and_step(result: Result, ax: Axes) -> None:
     grid[bins, doors] = 0
     np.add.at(grid, (bins, doors), cells["credit"])
 
-    shown = shown_doors(np.nansum(np.abs(grid), axis=0), contrasted(result, names))
+    shown = _main_doors(np.nansum(np.abs(grid), axis=0), contrasted(result, names))
     heat_map(ax, grid[:, shown])
     label_cells(ax, grid[:, shown])
     _say_if_zero(ax, cells)
@@ -88,6 +88,14 @@ def _by_door_and_step(result: Result, ax: Axes) -> None:
     ax.set(title="Credit by door and step", xlabel="door", ylabel=_step_label(width))
     if len(shown) < len(names):
         ax.set_xlabel(f"the main {len(shown)} of {len(names):,} doors met")
+
+
+def _main_doors(moved: Array, explained: list[int]) -> list[int]:
+    """Of many doors, those whose gap is explained and those that moved it most."""
+    shown = shown_doors(moved, explained)
+    if len(shown) == len(moved) or not moved.any():
+        return shown
+    return [door for door in shown if moved[door] or door in explained]
 
 
 def _course(course: Table, ax: Axes) -> None:

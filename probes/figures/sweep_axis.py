@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis, XAxis
+from matplotlib.ticker import MaxNLocator
 
 from tmpb_probe.arrays import Array
-from tmpb_probe.probes.figures.marks import name_ticks
+from tmpb_probe.probes.figures.marks import FEWEST_FOR_A_CURVE, name_ticks
 from tmpb_probe.probes.figures.style import shortened
 from tmpb_probe.probes.paper.zone import position
 
@@ -53,7 +54,11 @@ class SweepAxis:
     def mark(self, axis: Axis) -> None:
         """Title an axis, and tick its values if they are few or not to scale."""
         axis.set_label_text(self.title)
-        if self.to_scale and not self._has_room_for_each():
+        if self.to_scale and len(self.places) >= FEWEST_FOR_A_CURVE:
+            if (self.places % 1 == 0).all():
+                axis.set_major_locator(
+                    MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True)
+                )
             return
         stride = math.ceil(len(self.places) / _MOST_TICKS)
         if self.words and len(self.places) <= 4 * _MOST_TICKS:
@@ -64,11 +69,6 @@ class SweepAxis:
         else:
             axis.set_ticks(self.places[::stride], labels)
 
-    def _has_room_for_each(self) -> bool:
-        narrowest = np.diff(self.places).min()
-        few = len(self.places) <= _MOST_TICKS
-        return bool(few and np.ptp(self.places) < 1.5 * _MOST_TICKS * narrowest)
-
 
 def _is_even_enough(name: str, numbers: Array, as_cells: bool) -> bool:
     gaps = np.diff(numbers)
@@ -76,7 +76,9 @@ def _is_even_enough(name: str, numbers: Array, as_cells: bool) -> bool:
         return False
     if as_cells:
         return bool(gaps.max() <= _UNEVEN_CELLS * gaps.min())
-    return name in ("lambda", "gamma") or gaps.max() <= _UNEVEN_CURVE * gaps.min()
+    if name in ("lambda", "gamma") and len(numbers) >= FEWEST_FOR_A_CURVE:
+        return True
+    return bool(gaps.max() <= _UNEVEN_CURVE * gaps.min())
 
 
 def _label(value: Any) -> str:

@@ -104,7 +104,7 @@ def _course(result: Result, ax: Axes) -> None:
             if column in course:
                 line(ax, episodes, course, column, curve.colour, curve.door or column)
     line(ax, episodes, course, "rms_error", GREY, "RMS error", linestyle=":")
-    ax.set(title="Start values over training", xlabel="episode", ylabel="value")
+    ax.set(title="Start values", xlabel="episode", ylabel="value")
 
 
 def _choices(result: Result, ax: Axes) -> None:

@@ -125,7 +125,7 @@ def test_credit_among_a_thousand_doors_is_seen_and_upright():
     ax = result.figure(panel="steps").axes[0]
     doors = [label.get_text() for label in ax.get_xticklabels()]
     cells = ax.images[0].get_array()
-    assert cells.shape == (2, MOST_DOORS)
+    assert sorted(doors) == ["best", "spiky"]  # in a table no other door moves the gap
     assert cells[0, doors.index("best")] < 0 < cells[0, doors.index("spiky")]
     assert cells.sum() == pytest.approx(result.metrics["gap_change"], rel=1e-4)
     assert [label.get_rotation() for label in ax.texts] == [0, 0]
