@@ -128,15 +128,25 @@ def test_a_run_that_is_still_going_is_listed_and_described(command):
     journal.discard()
 
 
-def test_info_counts_an_agents_rows(command):
+def test_an_agents_file_is_listed_described_and_explained_by_watch(command):
     net = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(net.parameters(), 0.1)
-    with tp.Recorder(net, "recordings/a.h5", optimizer=optimizer) as recorder:
+    watch = {
+        "at zero": lambda net: net(torch.zeros(1, 2))[0, 0],
+        "at one": lambda net: net(torch.ones(1, 2))[0, 0],
+    }
+    with tp.Recorder(net, "runs/a.h5", optimizer=optimizer, watch=watch) as recorder:
         ids = [recorder.step([1.0, t], reward=t, terminated=t == 2) for t in range(3)]
         for _ in range(2):
             recorder.batch(ids)
             optimizer.zero_grad()
             net(torch.ones(3, 2)).sum().backward()
             optimizer.step()
-    assert "6, in 2 optimizer steps" in command("info", "recordings").out
-    assert "your own loop" in command("list").out
+    shown = command("info", "runs").out
+    assert "6, in 2 optimizer steps" in shown
+    assert "at zero, at one" in shown
+    assert "your own loop" in command("list", "runs").out
+
+    # Six rows each lower three weights by 0.1.
+    found = command("analyze", "all", "runs", "--watch", "at one", "--json").json()
+    assert found["credit"]["metrics"]["gap_change"] == pytest.approx(-1.8, rel=1e-5)
