@@ -3,10 +3,8 @@
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, cast
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -15,19 +13,12 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tmpb_probe.domains import POSITIVE
 from tmpb_probe.errors import BadInput, Undefined
-from tmpb_probe.probes.core import terminal
-from tmpb_probe.probes.figures import legends
+from tmpb_probe.probes.figures import legends, lettering
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row
 from tmpb_probe.probes.figures.scales import share_scales
 from tmpb_probe.probes.figures.sizing import Sheet, Size, lines_of, sheet_for
 from tmpb_probe.probes.figures.style import is_default, styled
 
-# Lengths in multiples of the font's size.
-_CHARACTER_EMS = 0.54
-_LINE_EMS = 1.5
-_Y_AXIS_EMS = 5
-_X_AXIS_EMS = 4
-_SHORTEST_LINE = 12  # characters
 _DPI = 170
 _NO_DATE: dict[str, Any] = {
     "png": {"Software": None},
@@ -79,6 +70,7 @@ def draw_layout(
 
 
 def _chosen(rows: Sequence[Row], wanted: str | Iterable[str] | None) -> list[Row]:
+    """The wanted panels, in the order of their names."""
     panels = [panel for row in rows for panel in row.panels]
     if not panels:
         raise Undefined("the result has no numbers to draw")
@@ -92,8 +84,11 @@ def _chosen(rows: Sequence[Row], wanted: str | Iterable[str] | None) -> list[Row
     chosen = []
     for row in rows:
         kept = [panel for panel in row.panels if panel.name in names]
+        kept.sort(key=lambda panel: names.index(panel.name))
         if kept or row.heading:
-            chosen.append(Row(row.heading, kept))
+            chosen.append(replace(row, panels=kept))
+    if all(row.alike for row in chosen):
+        chosen.sort(key=lambda row: names.index(row.panels[0].name))
     return chosen
 
 
@@ -107,9 +102,12 @@ def _into_axes(rows: list[Row], axes: list[Axes]) -> Figure:
         )
     figure: Any = axes[0].get_figure(root=True)
     _draw_panels(panels, axes)
-    for ax in axes:
+    row_of_each = [row for row in rows for _ in row.panels]
+    for ax, row in zip(axes, row_of_each, strict=True):
         width, height = ax.bbox.size / figure.dpi
-        _wrap_labels(ax, width, height)
+        if row.setting:  # the row's heading, which says this, is not drawn
+            ax.set_title(f"{ax.get_title()}\n{row.setting}")
+        lettering.wrap_labels(ax, width, height)
         legend = legends.below_axes(ax, width)
         if legend and figure.get_layout_engine() is None:
             legends.make_room(ax, legend)
@@ -121,7 +119,7 @@ def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
     engine = ConstrainedLayoutEngine(wspace=0.05)
     figure = _NotebookFigure(figsize=(sheet.width, sheet.height), layout=engine)
     FigureCanvasAgg(figure)  # measures text
-    _set_heading(figure, layout.heading, sheet.width)
+    lettering.set_heading(figure, layout.heading, sheet.width)
     parts: Any = [figure]
     if len(layout.rows) > 1:
         grid = figure.add_gridspec(len(layout.rows))
@@ -140,7 +138,7 @@ def _on_new_figure(layout: Layout, figsize: Size) -> Figure:
         grid.set_height_ratios(heights)
     if not sheet.height_is_given:
         figure.set_figheight(
-            sum(heights) + _heading_inches(layout.heading, sheet.width)
+            sum(heights) + lettering.heading_height(layout.heading, sheet.width)
         )
     return figure
 
@@ -155,7 +153,7 @@ class _PlacedRow:
 
     @staticmethod
     def on(part: Any, row: Row, sheet: Sheet) -> "_PlacedRow":
-        _set_heading(part, row.heading, sheet.width)
+        lettering.set_heading(part, row.heading, sheet.width)
         if not row.panels:
             return _PlacedRow(row, part, [])
         grid = part.add_gridspec(lines_of(row, sheet.columns), sheet.columns)
@@ -167,11 +165,13 @@ class _PlacedRow:
 
     def finish(self, sheet: Sheet) -> float:
         """Add the legends, and return the height that the row then needs."""
-        width = sheet.width / sheet.columns - _inches(_Y_AXIS_EMS)
+        width, plot_height = lettering.plot_size(
+            sheet.width / sheet.columns, sheet.panel_height
+        )
         for ax in self.axes:
-            _wrap_labels(ax, width, sheet.panel_height - _inches(_X_AXIS_EMS))
+            lettering.wrap_labels(ax, width, plot_height)
         height = lines_of(self.row, sheet.columns) * sheet.panel_height
-        height += _heading_inches(self.row.heading, sheet.width)
+        height += lettering.heading_height(self.row.heading, sheet.width)
         if self.row.alike:
             legend = legends.below_row(self.part, self.axes, sheet.width)
             return height + legends.inches_high(legend)
@@ -197,28 +197,3 @@ def _draw_panels(panels: list[Panel], axes: list[Axes]) -> None:
     for ax in figure.axes:
         ax.xaxis.get_major_ticks()
         ax.yaxis.get_major_ticks()
-
-
-def _set_heading(owner: Any, heading: str, width: float) -> None:
-    if heading:
-        owner.suptitle(_wrapped(heading, width))
-
-
-def _heading_inches(heading: str, width: float) -> float:
-    return _inches(_LINE_EMS) * len(_wrapped(heading, width).splitlines())
-
-
-def _wrap_labels(ax: Axes, width: float, height: float) -> None:
-    ax.title.set_text(_wrapped(ax.get_title(), width))
-    ax.xaxis.label.set_text(_wrapped(ax.get_xlabel(), width))
-    ax.yaxis.label.set_text(_wrapped(ax.get_ylabel(), height))
-
-
-def _wrapped(text: str, inches: float) -> str:
-    characters = max(_SHORTEST_LINE, int(inches / _inches(_CHARACTER_EMS)))
-    lines = (terminal.wrap(line, characters) for line in text.split("\n"))
-    return "\n".join(chain.from_iterable(lines))
-
-
-def _inches(ems: float) -> float:
-    return float(ems * matplotlib.rcParams["font.size"] / 72)

@@ -26,6 +26,7 @@ class Row:
 
     heading: str
     panels: Sequence[Panel]
+    setting: str = ""  # what tells it from other rows, in brief
 
     @property
     def alike(self) -> bool:

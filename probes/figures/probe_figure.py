@@ -1,6 +1,7 @@
 """A probe's figure. Each setting is a row, and rows share their scales."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 
 from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.table import settings_text
 from tmpb_probe.probes.figures import credit, overlap, share, shocks, units, values
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row
 from tmpb_probe.probes.figures.style import GREY, doors_left_out, shortened
@@ -36,8 +38,11 @@ def of_comparison(comparison: Comparison) -> Layout:
             f"a figure holds at most {_MOST_SETTINGS} settings, not "
             f"{len(comparison.groups)}; use a sweep with --probe"
         )
-    pairs = zip(comparison.groups, comparison.contrasts, strict=True)
-    return Layout([_row(group, group.label(contrast)) for group, contrast in pairs])
+    rows = []
+    for group, contrast in zip(comparison.groups, comparison.contrasts, strict=True):
+        row = _row(group, group.label(contrast))
+        rows.append(replace(row, setting=settings_text(contrast)))
+    return Layout(rows)
 
 
 def _row(result: Result, label: str) -> Row:

@@ -85,6 +85,17 @@ def test_one_panel_goes_into_the_users_axes(reports):
     assert right.get_legend().get_window_extent().y0 >= 0
 
 
+def test_the_users_axes_get_the_panels_in_order_and_say_their_setting():
+    comparison = probes.share([tp.record(episodes=20, lr=lr) for lr in (0.01, 0.001)])
+    axes = Figure(figsize=(12, 8)).subplots(2, 2)
+    comparison.figure(panel=["course", "classes"], ax=axes)
+    assert [ax.get_title() for ax in axes.ravel()] == [
+        f"{title}\nlr = {lr}"
+        for lr in (0.01, 0.001)
+        for title in ("Share over training", "Share by class")
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
