@@ -26,7 +26,7 @@ def listing(entries: Sequence[Entry]) -> str:
 
 def _brief(entry: Entry) -> str:
     if entry.own_loop:
-        parts = ["your own loop", settings_text(entry.settings)]
+        parts = [settings_text(entry.settings)]
     else:
         changed = not_at_default(entry.settings, {})
         parts = [settings_text(changed) or "default settings"]

@@ -1,5 +1,6 @@
 """Notes and progress bars, always on stderr."""
 
+import re
 import sys
 import threading
 import time
@@ -9,12 +10,15 @@ from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # all but the line break
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 5.0
 
 
 def note(text: str) -> None:
     """Tell the user. If nobody listens any more, the work goes on."""
+    # A file's own text may be in it, and must not drive the terminal.
+    text = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
     if sys.stderr is not None:
         with suppress(OSError):
             print(text, file=sys.stderr, flush=True)

@@ -112,6 +112,7 @@ def test_weighting_gives_pythons_numbers_and_its_files(command):
         ("verdict --out junk.h5", 2, ".html"),
         ("verdict --out junk.h5/a.html", 2, "cannot be written"),
         ("info junk.h5", 1, "not an HDF5 file"),
+        ("info a\x1b[2J.h5", 2, r"a\x1b[2J.h5"),
         ("list", 2, "no folder"),
     ],
 )

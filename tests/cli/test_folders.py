@@ -145,7 +145,7 @@ def test_an_agents_file_is_listed_described_and_explained_by_watch(command):
     shown = command("info", "runs").out
     assert "6, in 2 optimizer steps" in shown
     assert "at zero, at one" in shown
-    assert "your own loop" in command("list", "runs").out
+    assert "rule = own loop" in command("list", "runs").out
 
     # Six rows each lower three weights by 0.1.
     found = command("analyze", "all", "runs", "--watch", "at one", "--json").json()

@@ -74,6 +74,19 @@ def test_format_1_runs_without_doors_show_their_collapse():
     assert as_format_1(sweep, value=value)["collapsed"].tolist() == [False, True, False]
 
 
+def test_format_1_sizes_are_null_in_the_cells_with_momentum(capsys):
+    sweep = tp.sweep(
+        momentum=[0, 0.5], episodes=20, seeds=2, probes=[probes.share, probes.shocks]
+    )
+    old = as_format_1(sweep)
+    for name in ("share_peak_share", "shocks_peak_over_matched", "shocks_peak_max"):
+        np.testing.assert_array_equal(old[name][0], sweep[name][0])
+        assert np.isnan(old[name][1]).all()
+    for name in ("value", "share_peak_step_fraction", "shocks_peak_abs_td_error"):
+        np.testing.assert_array_equal(old[name], sweep[name])
+    assert sweep.command in capsys.readouterr().err
+
+
 def test_a_file_whose_arrays_do_not_fit_its_axes_is_damaged():
     sweep = tp.sweep(lam=[0, 1], episodes=1, seeds=2)
     sweep.arrays["rms_error"] = sweep["rms_error"][:1]

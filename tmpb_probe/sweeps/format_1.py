@@ -1,5 +1,6 @@
-"""What a sweep of format 1 did not store, worked out where that is possible."""
+"""What a sweep of format 1 did not store, or measured by a wrong definition."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,34 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.tasks.facts import Contrast
 from tmpb_probe.tasks.two_door import two_door
+
+# The metrics that rest on a step's size or credit.
+_OF_SIZES = re.compile(
+    r"shocks_(\w+_(mean|max)|peak_over_\w+|\w*exceeds_\w+)"
+    r"|share_\w+_share"
+    r"|overlap_peak_update_on_shared"
+    r"|credit_(\w+_credit|summed_sizes|residual\w*)"
+)
+
+
+def null_wrong_sizes(
+    arrays: dict[str, Array], settings: Mapping[str, Any], axes: Mapping[str, list[Any]]
+) -> bool:
+    """Under momentum, a step was given what earlier steps had set going.
+
+    Such metrics become NaN, in place. Returns whether there were any.
+    """
+    names = [name for name in arrays if _OF_SIZES.fullmatch(name)]
+    if not names:
+        return False
+    has_momentum = np.zeros(arrays["diverged"].shape[:-1], bool)
+    for index in np.ndindex(has_momentum.shape):
+        cell = _cell(settings, axes, index)
+        heavy_ball = cell["opt"] == "sgd" and cell["momentum"] > 0
+        has_momentum[index] = heavy_ball or cell["opt"] == "adam"
+    for name in names:
+        arrays[name] = np.where(has_momentum[..., None], np.nan, arrays[name])
+    return bool(has_momentum.any())
 
 
 def contrast(settings: Mapping[str, Any], axes: Mapping[str, Any]) -> Contrast | None:
@@ -36,12 +65,18 @@ def collapsed(
         return found
     # Only start values were stored, but the error over all states shows the rest.
     for run in map(tuple, np.argwhere((_spread(value) == 0) & (value[..., 0] != 0))):
-        point = {name: axes[name][k] for name, k in zip(axes, run, strict=False)}
-        cell = {**settings, **point}
+        cell = _cell(settings, axes, run[:-1])
         truth = two_door().with_parameters(cell).true_values(cell["gamma"])
         error_if_constant = np.sqrt(np.mean((value[run][0] - truth) ** 2))
         found[run] = np.isclose(arrays["rms_error"][run], error_if_constant, 1e-12, 0)
     return found
+
+
+def _cell(
+    settings: Mapping[str, Any], axes: Mapping[str, list[Any]], index: tuple[int, ...]
+) -> dict[str, Any]:
+    point = {name: axes[name][k] for name, k in zip(axes, index, strict=True)}
+    return {**settings, **point}
 
 
 def _is_two_door(settings: Mapping[str, Any], axes: Mapping[str, Any]) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import import_extra
+from tmpb_probe.progress import note
 from tmpb_probe.recording.attributes import Attributes, set_text, write_attributes
 from tmpb_probe.recording.checked_file import CheckedFile, reading
 from tmpb_probe.recording.container import creating, name_dimensions
@@ -207,9 +208,7 @@ def load_sweep(path: PathLike) -> Sweep:
         contrast = details.contrast
         if attributes.format_version == 1:
             contrast = format_1.contrast(attributes.settings, details.axes)
-            arrays["collapsed"] = format_1.collapsed(
-                arrays, attributes.settings, details.axes, bool(details.doors)
-            )
+            _upgrade_arrays(arrays, file, details)
         for name in YES_OR_NO:
             arrays[name] = arrays[name].astype(bool)
         sweep = Sweep(
@@ -228,6 +227,21 @@ def load_sweep(path: PathLike) -> Sweep:
         )
         _check_shapes(sweep)
     return sweep
+
+
+def _upgrade_arrays(
+    arrays: dict[str, Array], file: CheckedFile, details: _Details
+) -> None:
+    settings = file.attributes.settings
+    has_doors = bool(details.doors)
+    arrays["collapsed"] = format_1.collapsed(arrays, settings, details.axes, has_doors)
+    if format_1.null_wrong_sizes(arrays, settings, details.axes):
+        command = file.attributes.command or "the call of tp.sweep that made it"
+        note(
+            f"{file.path} has format 1, whose sizes, shares and credits did not follow "
+            "momentum, so in cells with momentum or Adam they are null. "
+            f"To measure them, run again: {command}"
+        )
 
 
 def _check_shapes(sweep: Sweep) -> None:
