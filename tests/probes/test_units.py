@@ -24,13 +24,25 @@ def test_overlap(four_units):
     assert metrics["gradient_cosine"] == pytest.approx(2 / np.sqrt(12 * 10))
 
 
+def test_the_peaks_update_on_the_shared_units(run):
+    net = run.module()
+    fires = (net[:2](torch.tensor(run["observations"]).double()) > 0).numpy()
+    shared = np.flatnonzero(fires[:10].any(0) & fires[10:].any(0))
+    moved = np.abs(run["update"][run["state"] == 12]).sum(0, float)
+    expected = moved[np.isin(run["weight_unit"], shared)].sum() / moved.sum()
+    found = probes.overlap(run).metrics["peak_update_on_shared"]
+    assert found == pytest.approx(expected)
+
+
 def test_units(four_units):
     result = probes.units(four_units)
     table = result.tables["units"]
     assert table["conductance"] == pytest.approx([1, 2, -3, 0])
     assert table["group"].tolist() == ["shared", "peak_only", "steady_only", "dead"]
     assert table["gap_without"] == pytest.approx([-1, -2, 3, 0])
-    assert result.metrics["steady_only_conductance"] == pytest.approx(-3)
+    groups = ("shared", "peak_only", "steady_only")
+    sums = [result.metrics[f"{group}_conductance"] for group in groups]
+    assert sums == pytest.approx([1, 2, -3])
     assert (result.metrics["gap"], result.metrics["gap_without_steady_only"]) == (0, 3)
 
 

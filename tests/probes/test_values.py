@@ -45,7 +45,7 @@ def test_doors_that_differ_by_rounding_alone_are_equal():
 
 
 def test_a_control_keeps_the_doors_that_the_task_contrasts():
-    grid = tp.sweep(control="flat", probes=[probes.values], seeds=1, episodes=2)
+    grid = tp.sweep(control="flat", probes=[probes.values], seeds=1, episodes=20)
     assert grid["values_true_gap"].item() == pytest.approx(-3.244, abs=1e-3)
 
 
