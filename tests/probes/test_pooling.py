@@ -118,3 +118,14 @@ def test_seeds_that_explain_different_gaps_say_so(plant):
         return plant([[0, 1]], {"seed": seed}, **states)
 
     assert "different states" in " ".join(probes.credit(run(0), run(1)).notes)
+
+
+def test_sweeps_in_a_folder_are_passed_over_but_damaged_files_are_not(tmp_path):
+    tp.sweep(seeds=1, episodes=2, out="sweep.h5")
+    with pytest.raises(tp.BadInput, match="only sweeps"):
+        probes.shocks(tmp_path)
+    tp.record(episodes=2, out="run.h5")
+    assert len(probes.shocks(tmp_path).runs) == 1
+    (tmp_path / "broken.h5").write_text("no")
+    with pytest.raises(tp.BadFile):
+        probes.shocks(tmp_path)
