@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 import click
 
-from tmpb_probe import __version__
 from tmpb_probe.cli.analyze import analyze
 from tmpb_probe.cli.help_pages import Group
 from tmpb_probe.cli.info import info, list_files
@@ -18,6 +17,7 @@ from tmpb_probe.cli.paper import figures, verdict, weighting
 from tmpb_probe.cli.train import record, sweep
 from tmpb_probe.errors import BadFile, BadInput
 from tmpb_probe.progress import note
+from tmpb_probe.version import __version__
 
 FAILURE = 1
 BAD_USE = 2

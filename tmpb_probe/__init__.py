@@ -4,10 +4,11 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
+from tmpb_probe.version import __version__ as __version__
+
 # Inside a checkout this folder shadows the installed package, which alone holds
 # `probes` and `cli`.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.1.0"
 __all__ = [
     "BadFile",
     "BadInput",

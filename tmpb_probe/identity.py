@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tmpb_probe import __version__
 from tmpb_probe.digests import code_digest, digest, module_digest
 from tmpb_probe.errors import BadFile
 from tmpb_probe.recording.attributes import FORMAT_VERSION, Attributes
 from tmpb_probe.recording.checked_file import CheckedFile
 from tmpb_probe.recording.publish import check_target, refuse_existing
 from tmpb_probe.settings import Settings
+from tmpb_probe.version import __version__
 
 
 def identity(settings: Settings) -> list[Any]:

@@ -5,9 +5,9 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
-from tmpb_probe import __version__
 from tmpb_probe.errors import BadInput, import_extra
 from tmpb_probe.progress import note
+from tmpb_probe.version import __version__
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmpb_probe import __version__
 from tmpb_probe.agents.backend_choice import backend_for
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
@@ -19,6 +18,7 @@ from tmpb_probe.recording.writer import Writer
 from tmpb_probe.settings import Settings
 from tmpb_probe.sweeps.probing import Metrics, ProbeFunction
 from tmpb_probe.tasks.base import Episodes
+from tmpb_probe.version import __version__
 
 BySeed = dict[str, Array]  # one cell's arrays, each seed × …
 
