@@ -7,11 +7,13 @@ from tmpb_probe import probes
 
 
 def push_where_it_leans(observation, rng):
-    return int(observation[2] > 0) if rng.random() < 0.8 else int(rng.integers(2))
+    if rng.random() < 0.8:
+        return int(observation[2] > 0)
+    return int(rng.integers(2))
 
 
 run = tp.record(
-    task=gymnasium.make("CartPole-v1"),
+    task=lambda: gymnasium.make("CartPole-v1"),
     policy=push_where_it_leans,
     rule="td-lambda",
     lr=0.001,

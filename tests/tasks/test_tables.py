@@ -92,7 +92,7 @@ def test_a_door_that_counts_is_not_an_index(read, name):
 @both_ways
 def test_doors_may_have_names_that_other_columns_have(read):
     assert list(read("first,second\n2,1\n2,2\n")) == ["first", "second"]
-    assert list(read("step,day,night\n1,1,0\n2,2,0\n")) == ["day", "night"]
+    assert list(read("step,day,night\n1,2,0\n2,2,0\n")) == ["day", "night"]
     assert list(read("trial,control\n3,1\n0,1\n3,1\n")) == ["trial", "control"]
     assert list(read("door,window\n1,5\n1,6\n")) == ["door", "window"]
 
@@ -138,6 +138,9 @@ def test_gambles_read_as_they_do_in_a_dict(read, text):
         ("t,a\n3,10\n10,6\n", "count up by 1"),
         ("minute,a,b\n1,1,1\n2,1,1\n5,1,1\n", "a door or the steps"),
         ("day,night\n1,0\n2,0\n3,0\n", "a door or the steps"),
+        ("x,y,z\n1,0,0\n2,0,0\n3,0,0\n", "a door or the steps"),
+        ("step,time since onset,a\n1,0,1\n2,30,1\n", "a door or the steps"),
+        ("sure,risky\n2,win 30\n", "'win 30' is not a number"),
         ("big step,flat\n1,0\n2,0\n3,0\n", "a door or the steps"),
         ("sure,win,win probability\n2,30,0.05\n", "30@0.05"),
         ("a,b\n2,30@-0.1\n", "(line 2|row 0), column 2.*below 0"),

@@ -137,7 +137,9 @@ def one_hot(count: int) -> Array:
 def same_walks(these: Sequence[Walk], those: Sequence[Walk]) -> bool:
     """Whether two lists hold the same episodes."""
     return len(these) == len(those) and all(
-        all(map(np.array_equal, this, that))
+        np.array_equal(this.visited, that.visited)
+        and np.array_equal(this.reward, that.reward)
+        and this.terminated == that.terminated
         for this, that in zip(these, those, strict=True)
     )
 

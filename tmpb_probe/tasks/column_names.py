@@ -12,7 +12,7 @@ class Says(Enum):
     STEP = auto()  # `step`, `Step No`, `time (s)`: never a door
     COUNTER = auto()  # `trial`, `minute`, `#`: steps, if the cells count
     SHORT_COUNTER = auto()  # `day`, `no`: as likely to be one of a pair of doors
-    PARTLY_STEP = auto()  # `big step`, `trial 2`
+    PARTLY_STEP = auto()  # `big step`, `trial 2`, `x`: refused if the cells count
     DOOR = auto()  # in the long format, as are the next two
     REWARD = auto()
     CHANCE = auto()
@@ -23,8 +23,8 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_CLOCK = _set("t time timepoint timestamp")
-_STEP = _CLOCK | _set("step steps timestep timesteps")
+_CLOCK = _set("t time timepoint timestamp zeit temps tiempo")
+_STEP = _CLOCK | _set("step steps timestep timesteps schritt étape paso")
 _UNITS = _set(
     "ms msec sec secs seconds mins minute minutes hour hours days week weeks month "
     "months year years"
@@ -33,9 +33,9 @@ _COUNTER = _UNITS | _set(
     "# index idx row rownum trial tick frame period round stage position iteration "
     "episode"
 )
-_SHORT_UNITS = _set("s second min h day")
-_SHORT_COUNTER = _SHORT_UNITS | _set("i k n x id no nr num number count")
-_FILLERS = _SHORT_COUNTER | _set("of in per the point elapsed")
+_SHORT_UNITS = _set("second min day")
+_SHORT_COUNTER = _SHORT_UNITS | _set("n id no nr num number")
+_FILLERS = _SHORT_COUNTER | _set("s h count of in per the point elapsed")
 _LONG_FORMAT = {
     Says.DOOR: _set("door doors option arm condition choice action variable name"),
     Says.REWARD: _set("reward rewards r value payoff outcome amount"),
@@ -61,7 +61,7 @@ def says(name: str) -> Says:
             return Says.COUNTER
         if words & _SHORT_COUNTER:
             return Says.SHORT_COUNTER
-    if words & (_STEP | _COUNTER):
+    if words & (_STEP | _COUNTER) or words == {"x"}:
         return Says.PARTLY_STEP
     return Says.NOTHING
 

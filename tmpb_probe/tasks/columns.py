@@ -30,7 +30,7 @@ def without(columns: list[Column], others: Sequence[Column]) -> list[Column]:
 
 
 def is_named_remarks(column: Column) -> bool:
-    """Whether a column is called `notes` or the like, and is not a door of that name."""
+    """Whether a column is called `notes` or the like, and is no door of that name."""
     has_rewards_only = column.cells and all(map(is_reward, column.cells.values()))
     return says(column.name) is Says.REMARKS and not has_rewards_only
 
@@ -47,6 +47,10 @@ def row_numbers(columns: list[Column]) -> list[Column]:
     saved = named(columns, Says.ROW_NUMBERS)
     if columns and is_unnamed(columns[0].name):
         saved.append(columns[0])
+    # R names a saved index X on reading it, and saves it again after a new one.
+    names = [column.name for column in columns]
+    if saved and names[1:2] == ["X"] and "Y" not in names:
+        saved.append(columns[1])
     return saved
 
 

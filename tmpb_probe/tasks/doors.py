@@ -112,15 +112,17 @@ class RewardTable(Task):
 
     def peak_states(self) -> Array:
         """Whether each state is the named peak, or else pays the largest |reward|."""
+        peaks = np.zeros(self.state_count, bool)
         if self.named_peak is not None:
-            return np.arange(self.state_count) == self.named_peak
+            peaks[self.named_peak] = True
+            return peaks
         levels = self._levels()
         if levels.largest <= levels.median:
             raise Undefined(
                 f"{self.name} has no peak: half its rewards or more are of the "
                 f"largest size, {levels.largest:g}"
             )
-        peaks: Array = self._largest == levels.largest
+        peaks[self.largest_states()] = True
         return peaks
 
     def contrast(self, gamma: float) -> Contrast | None:

@@ -140,7 +140,7 @@ def _outcome(where: str, cell: str, word: str) -> Outcome:
 
 
 def _merged(outcomes: Iterable[Outcome]) -> Reward:
-    """One form for equal gambles, however they were written, so that they draw alike."""
+    """One form for equal gambles, however they are written, so they draw alike."""
     chances: defaultdict[float, float] = defaultdict(float)
     for amount, chance in outcomes:
         if chance > 0:

@@ -153,8 +153,9 @@ def published_table(
     except (AttributeError, LookupError, TypeError, ValueError):
         return None  # there is no P, or it is something else of that name
 
-    starts = getattr(env, "initial_state_distrib", None)
-    starts = np.asarray(starts) if np.shape(starts) == (states.count,) else None
+    starts: Any = np.asarray(getattr(env, "initial_state_distrib", ()))
+    if starts.shape != (states.count,):
+        starts = None
     table = TransitionTable(moves, states.count, policy, starts, time_limit)
     if all(map(table.allows, sample)):
         return table

@@ -120,7 +120,7 @@ def _rows_by_door(door: Column, rows: range) -> dict[str, list[int]]:
 def _by_step(parts: _Parts, door: str, rows: list[int]) -> list[list[int]]:
     """A door's rows, step by step. Only the outcomes of a gamble share a step."""
     assert parts.step
-    rows_at = defaultdict(list)
+    rows_at: defaultdict[float, list[int]] = defaultdict(list)
     for row in rows:
         same_step = rows_at[position(parts.step, row)]
         if same_step and not parts.chance:
@@ -140,8 +140,8 @@ def _check_all_steps(step: Column, door_rows: dict[str, list[int]]) -> None:
         if position(step, rows[0]) != distinct[0]:
             raise BadInput(
                 f"{step.place(rows[0])}: door {door!r} starts at step "
-                f"{step.cells[rows[0]]}, and another at {distinct[0]:g}; check that its "
-                "name is the same in all its rows, and write 0 where none is paid"
+                f"{step.cells[rows[0]]}, and another at {distinct[0]:g}; check that "
+                "its name is the same in all its rows, and write 0 where none is paid"
             )
         check_steps(step, rows, rise)
 

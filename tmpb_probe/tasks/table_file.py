@@ -141,7 +141,7 @@ def _may_be_rewards(line: _Line, above: _Line) -> bool:
     """Whether a line has signs or digits for names, or is units under the header."""
     if len(above.cells) < len(line.cells) or _names_steps(line):
         return False
-    odd = re.compile(r"[\W\d]+|[\W\d]*\d\S*|nan|inf|n/a|na|null|none|#.+", re.I)
+    odd = re.compile(r"[\W\d]+|\W*\d\S*|nan|inf|n/a|na|null|none|#.+", re.I)
     return any(map(odd.fullmatch, line.cells)) or _names_steps(above)
 
 

@@ -25,3 +25,12 @@ PARAMETERS = {
     "peak_reward": PEAK_REWARD,
     "end_reward": END_REWARD,
 }
+
+
+def overruled_by(control: str) -> tuple[str, ...]:
+    """The parameters whose values a control does not keep."""
+    if control == "no-end":
+        return ("end_reward",)
+    if control.startswith("peak-at-"):
+        return ("peak_step",)
+    return ()

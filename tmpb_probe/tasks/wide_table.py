@@ -1,5 +1,7 @@
 """The wide layout of a reward table: one column a door, one row a step."""
 
+from typing import NoReturn
+
 from tmpb_probe.errors import BadInput
 from tmpb_probe.tasks.column_names import Says, is_unnamed, mentions_probability, says
 from tmpb_probe.tasks.columns import (
@@ -20,17 +22,16 @@ from tmpb_probe.tasks.step_column import check_steps, counts, rises
 def read_wide(columns: list[Column], rows: range) -> dict[str, list[Reward]]:
     """Each door's rewards. Columns of steps and of remarks are left out."""
     steps = named(columns, Says.STEP)
-    if not steps and columns and is_words(columns[0]):
-        if not counts(columns[0], rows) or says(columns[0].name) is Says.DOOR:
-            refuse_rows_as_doors(str(columns[0]))
+    if columns and not steps and _holds_door_names(columns[0], rows):
+        refuse_rows_as_doors(str(columns[0]))
     saved = row_numbers(columns)
     for column in steps or saved:
         check_steps(column, rows)
 
-    others = [c for c in without(columns, steps + saved) if not is_words(c)]
+    others = [c for c in without(columns, steps + saved) if not _is_remarks(c)]
     doors: dict[str, list[Reward]] = {}
     for column in others:
-        if _is_counter(column, others, rows, has_steps=bool(steps)):
+        if _is_counter(column, others, rows):
             continue
         _check_door(column, doors)
         filled = filled_rows(column, rows, column.name)
@@ -40,30 +41,43 @@ def read_wide(columns: list[Column], rows: range) -> dict[str, list[Reward]]:
     return doors
 
 
-def _is_counter(
-    column: Column, others: list[Column], rows: range, has_steps: bool
-) -> bool:
+def _holds_door_names(column: Column, rows: range) -> bool:
+    """Whether it has words, other than labels of steps such as t1, t2 and t3."""
+    if not is_words(column):
+        return False
+    return says(column.name) is Says.DOOR or not counts(column, rows)
+
+
+def _is_remarks(column: Column) -> bool:
+    """If every cell has a digit, as `win 30` does, it may be meant as a door."""
+    return is_words(column) and not all(
+        any(map(str.isdigit, cell)) for cell in column.cells.values()
+    )
+
+
+def _is_counter(column: Column, others: list[Column], rows: range) -> bool:
     """Whether a column with a name such as `trial` or `day` only numbers the rows."""
     kind = says(column.name)
-    counting = counts(column, rows)
     if kind is Says.COUNTER:
-        if counting:
+        if counts(column, rows):
             return True
-        unclear = rises(column) and not has_steps
-    elif has_steps or not counting:
-        return False
-    elif kind is Says.SHORT_COUNTER and column is others[0]:
-        if len(others) > 2:
-            return True
-        unclear = True
-    else:
-        unclear = kind is Says.PARTLY_STEP
-    if unclear:
-        raise BadInput(
-            f"{column} could be a door or the steps. If it is the steps, name it step "
-            "and count up by 1; if it is a door, rename it or add a column named step"
-        )
+        if rises(column):
+            _refuse_unclear(column)
+    elif len(rows) > 1 and counts(column, rows):
+        if kind is Says.SHORT_COUNTER and column is others[0]:
+            if len(others) > 2:
+                return True
+            _refuse_unclear(column)  # as in day,night
+        if kind is Says.PARTLY_STEP:
+            _refuse_unclear(column)
     return False
+
+
+def _refuse_unclear(column: Column) -> NoReturn:
+    raise BadInput(
+        f"{column} could be a door or the steps. If it is the steps, name it step and "
+        "count up by 1; if it is a door, rename it"
+    )
 
 
 def _check_door(column: Column, earlier: dict[str, list[Reward]]) -> None:
