@@ -68,4 +68,5 @@ def test_a_folder_is_searched_through_its_subfolders():
     tp.record(episodes=2, out="runs/sgd", seeds=2)
     tp.record(episodes=3, out="runs/one.h5")
     tp.record(episodes=4, out="runs/.hidden/one.h5")
+    tp.sweep(episodes=2, seeds=2, out="runs/sweep.h5")
     assert [run.episodes for run in tp.load("runs")] == [3, 2, 2]

@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 
 from tmpb_probe.errors import import_extra
 from tmpb_probe.learning.architecture import Architecture
-from tmpb_probe.recording.files import files_in
+from tmpb_probe.recording.files import files_in, recordings_in
 from tmpb_probe.recording.header import Header
 from tmpb_probe.recording.opening import open_recording
 from tmpb_probe.recording.reader import PathLike, RunData
@@ -50,10 +50,7 @@ class Recording(RunData):
         """The layout of a built-in model; None for a user's module."""
         if self.header.network is None:
             return None
-        sizes = asdict(self.header.network)
-        return Architecture(
-            **{k: v for k, v in sizes.items() if k in Architecture.__dataclass_fields__}
-        )
+        return Architecture(**asdict(self.header.network))
 
     def module(self, episode: int = -1, like: Any = None) -> Any:
         """A torch module with the weights after that many episodes.
@@ -136,7 +133,7 @@ def load(path: PathLike) -> Any:
     A Recorder's run that was killed, or is still going, opens as `cut short`.
     """
     if Path(path).is_dir():
-        return Recordings(files_in(Path(path)))
+        return Recordings(recordings_in(Path(path)))
     return load_file(Path(path))
 
 

@@ -5,6 +5,8 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+import h5py
+
 from tmpb_probe.errors import BadFile, BadInput
 from tmpb_probe.recording.checked_file import CheckedFile
 from tmpb_probe.recording.journal_file import SUFFIX, JournalFile
@@ -49,6 +51,22 @@ def files_in(folder: Path) -> list[Path]:
     if not found:
         raise BadInput(f"there are no .h5 files in {folder}")
     return sorted(found)
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    """`files_in`, less the sweeps. A damaged file stays in, so that it is reported."""
+    recordings = [path for path in files_in(folder) if not _is_sweep(path)]
+    if not recordings:
+        raise BadInput(f"{folder} holds only sweeps; `analyze zone` reads those")
+    return recordings
+
+
+def _is_sweep(path: Path) -> bool:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return bool(file.attrs["kind"] == b"sweep")
+    except Exception:
+        return False
 
 
 def _files_among(paths: list[Path]) -> list[Path]:
