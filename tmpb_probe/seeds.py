@@ -1,4 +1,4 @@
-"""One seed gives separate streams, so that changing the model never changes the episodes."""
+"""One seed gives separate streams, so that another model meets the same episodes."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
@@ -9,22 +9,24 @@ from tmpb_probe.arrays import Array
 
 Purpose = Literal["weights", "episodes", "policy"]
 
-
-def _key(seed: int, purpose: Purpose) -> Array:
-    return np.array([seed, get_args(Purpose).index(purpose)], np.uint64)
+_DRAWS_A_COUNT = 4  # of Philox
 
 
 def stream(seed: int, purpose: Purpose) -> np.random.Generator:
-    return np.random.Generator(np.random.Philox(key=_key(seed, purpose)))
+    """The seed's random numbers for that purpose."""
+    key = np.array([seed, get_args(Purpose).index(purpose)], np.uint64)
+    return np.random.Generator(np.random.Philox(key=key))
 
 
 def uniforms(seeds: Sequence[int], purpose: Purpose, start: int, stop: int) -> Array:
-    """Seed × draw: `stream(seed, purpose).random(stop)[start:]`, without the cost of a generator for each seed."""
+    """Seed × draw: `stream(seed, purpose).random(stop)[start:]`.
+
+    One generator serves all the seeds, since making one costs more than its draws.
+    """
     rng = stream(0, purpose)
+    count, skipped = divmod(start, _DRAWS_A_COUNT)
     state: Any = rng.bit_generator.state
-    state["state"]["counter"][0], skipped = divmod(
-        start, 4
-    )  # Philox yields four numbers a count
+    state["state"]["counter"][0] = count
     draws = np.empty((len(seeds), skipped + stop - start))
     for seed, row in zip(seeds, draws, strict=True):
         state["state"]["key"][0] = seed

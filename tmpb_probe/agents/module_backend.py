@@ -16,6 +16,7 @@ from tmpb_probe.loading.module_source import module_for
 from tmpb_probe.settings import Settings
 
 _TRIAL_STATES = 32
+_FIRST_OF_TWO = np.array([1.0, 0.0])
 
 
 class ModuleBackend:
@@ -129,7 +130,7 @@ class ModuleModel:
         """The gradients of sₜ, and of as many later states as are cheap to add."""
         values: Tensor = self._values
         if len(states) == 1:  # an online rule asks for the first of two
-            return self._copy.gradient(values, np.eye(len(values))[0])[None]
+            return self._copy.gradient(values, _FIRST_OF_TWO[: len(values)])[None]
         wanted = states[t : t + self._copy.gradients_at_once]
         if len(wanted) < len(values):
             values, _ = self._copy.forward(self._inputs[wanted])

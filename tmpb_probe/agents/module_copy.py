@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tmpb_probe.agents.shadow import Shadow, flat
+from tmpb_probe.agents.shadow import Shadow
+from tmpb_probe.agents.weights import flat
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 
@@ -20,7 +21,7 @@ class ModuleCopy:
 
     def __init__(self, module: nn.Module, trial_inputs: Array) -> None:
         self.shadow = Shadow(module)
-        self.shadow.module.to("cpu", torch.float64)
+        self.shadow.module.cpu().double()  # in this order, as MPS has no float64
         self._parameters = list(self.shadow.module.parameters())
         self._trained = [p for p in self._parameters if p.requires_grad]
         if not self._trained:
@@ -70,7 +71,7 @@ class ModuleCopy:
     def hidden(layers: list[Tensor], count: int) -> Array:
         """State × unit, from what `forward` gave for so many states."""
         columns = [layer.numpy().reshape(count, -1) for layer in layers]
-        return np.hstack([np.empty((count, 0)), *columns])
+        return np.concatenate(columns or [np.empty((count, 0))], axis=1)
 
     def gradient(self, values: Tensor, factors: Array) -> Array:
         """Of Σ factor · value. Frozen and unused weights get 0."""
@@ -104,10 +105,12 @@ class ModuleCopy:
 
     def _joined(self, parts: Sequence[Tensor | None], rows: int) -> Array:
         columns = [
-            np.zeros((rows, p.numel())) if part is None else part.numpy()
+            np.zeros((rows, p.numel()))
+            if part is None
+            else part.numpy().reshape(rows, -1)
             for p, part in zip(self._trained, parts, strict=True)
         ]
-        joined = np.concatenate([column.reshape(rows, -1) for column in columns], 1)
+        joined = np.concatenate(columns, axis=1)
         if len(self._trained) == len(self._parameters):
             return joined
         with_frozen = np.zeros((rows, len(self._weights)))

@@ -20,9 +20,6 @@ class Relu(NamedTuple):
         """pull · dh/dx"""
         return where_positive(hidden, pull)
 
-    def passes_gradient(self, hidden: float) -> bool:
-        return hidden != 0
-
 
 @inlined_methods
 class Tanh(NamedTuple):
@@ -41,14 +38,11 @@ class Tanh(NamedTuple):
             product = above * below
             below = above * above + below * below
             above = product + product
-        return above / below
+        return at_least(at_most(above / below, 1.0), -1.0)  # despite rounding
 
     def pull_back(self, hidden: Pack, pull: Pack) -> Pack:
         """pull · dh/dx"""
         return pull * (1.0 - hidden * hidden)
-
-    def passes_gradient(self, hidden: float) -> bool:
-        return True
 
 
 ACTIVATIONS: dict[str, Relu | Tanh] = {"relu": Relu(), "tanh": Tanh()}

@@ -8,12 +8,12 @@ import numpy as np
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.architecture import architecture_for, observations_for
-from tmpb_probe.learning.inputs import Inputs, sparse_inputs
+from tmpb_probe.learning.inputs import Inputs, inputs_of
 from tmpb_probe.learning.kernel.compiler import call_compiled
 from tmpb_probe.learning.layout import layout_of
 from tmpb_probe.learning.learner import Model
 from tmpb_probe.learning.linear import Linear
-from tmpb_probe.learning.network import network_of
+from tmpb_probe.learning.network import Network, network_of, with_room
 from tmpb_probe.recording.header import NetworkSizes
 from tmpb_probe.settings import Settings
 
@@ -57,7 +57,7 @@ class BuiltIn:
 
         self._listed = settings.task.listed
         self._door = settings.task.datasets().get("state_door", np.empty(0, np.int64))
-        self._inputs = self._sparse(self.observations)
+        self._model = self._model_on(self.observations)
 
     def first_weights(self, seeds: Sequence[int]) -> Array:
         return self._architecture.first_weights(seeds)
@@ -69,33 +69,31 @@ class BuiltIn:
         return {"network": NetworkSizes(**asdict(self._architecture))}
 
     def model(self, seeds: Sequence[int], unlisted: Array, most_states: int) -> Model:
-        inputs = self._inputs
+        model = self._model
         if len(unlisted):
-            inputs = self._sparse(np.vstack([unlisted, self.observations]))
-        if not self._architecture.hidden:
-            return Linear(*inputs)
-        return network_of(
-            self._architecture, self._layout, inputs, self._door, most_states
-        )
+            model = self._model_on(np.vstack([unlisted, self.observations]))
+        if isinstance(model, Network):
+            return with_room(model, most_states)
+        return model
 
     def call(self, function: Callable[..., None], *arguments: Any) -> None:
         call_compiled(function, *arguments)
 
-    def _sparse(self, observations: Array) -> Any:
-        """A model's `Inputs`, in which the bias is one more column of ones."""
+    def _model_on(self, observations: Array) -> Linear | Network:
+        if self._architecture.hidden:
+            inputs = self._shared_and_varying(observations)
+            return network_of(self._architecture, self._layout, inputs, self._door)
         if self._architecture.bias:
             observations = np.column_stack([observations, np.ones(len(observations))])
-        if not self._architecture.hidden:
-            return (sparse_inputs(observations, self.weight_order, self._listed),)
-        return self._shared_and_varying(observations)
+        return Linear(inputs_of(observations, self.weight_order, self._listed))
 
     def _shared_and_varying(self, observations: Array) -> tuple[Inputs, Inputs]:
         rows = np.arange(observations.shape[1])
-        shared = rows == rows[-1]
+        shared = np.zeros(len(rows), bool)
         if len(self._door):
             first_of_door = np.searchsorted(self._door, self._door)
             shared = (observations == observations[first_of_door]).all(axis=0)
         return (
-            sparse_inputs(observations[:, shared], rows[shared], listed=True),
-            sparse_inputs(observations[:, ~shared], rows[~shared], self._listed),
+            inputs_of(observations[:, shared], rows[shared], self._listed),
+            inputs_of(observations[:, ~shared], rows[~shared], self._listed),
         )

@@ -1,6 +1,6 @@
 """Steps whose contribution is not known yet, because momentum has not spent them.
 
-This is `momentum.LookAhead` inside the training loop, where it can be compiled:
+These are the sums of `momentum.py`, inside the training loop where they are compiled:
 
     contribution = g ⊙ Tₖ      Tₖ = Sₖ + β Tₖ₊₁      spent = Sₖ / Tₖ
 
@@ -135,7 +135,7 @@ def settle_rest(backlog: Backlog) -> None:
     backlog.settle(backlog.scales.held())
 
 
-class Follower:
+class BacklogKeeper:
     """Keeps a run's backlog from one block to the next.
 
     The two orders say which weights of `contribution` and `spent` are kept.

@@ -103,7 +103,8 @@ class Capture:
         lengths = np.diff(episodes.path_start)
         if self._settings.explore < 1:
             lengths[:] = lengths.max()
-        return lengths[episodes.order[0]]
+        steps: Array = lengths[episodes.order[0]]
+        return steps
 
     def _blocks(
         self, drawn: Iterable[Episodes], writer: Writer
@@ -123,7 +124,7 @@ class Capture:
 
     def _episode_bytes(self, episodes: Episodes) -> Array:
         steps = self._most_steps(episodes)
-        sizes = steps * _NARROW_STEP_BYTES + self._transcriber.wide_bytes(steps)
+        sizes: Array = steps * _NARROW_STEP_BYTES + self._transcriber.wide_bytes(steps)
         if sizes.max() > MAX_EPISODE_BYTES:
             raise BadInput(
                 f"one episode of {steps.max():,} steps needs {size_text(sizes.max())}, "

@@ -8,7 +8,6 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.learning.backends import Backend
 from tmpb_probe.learning.sinks import Sink
 from tmpb_probe.learning.trainer import Trainer
-from tmpb_probe.learning.trainer import run_seconds as run_seconds
 from tmpb_probe.settings import Settings
 from tmpb_probe.tasks.base import Episodes
 
@@ -48,9 +47,6 @@ class CellRuns:
 
     def train(self, episodes: Episodes, sink: Sink | None = None) -> None:
         """Train on the next block."""
-        if not self.trainer.episodes_done:
-            self.trainer.train(episodes.between(0, 0), sink)
-            self._first_error = self._error()
         self.trainer.train(episodes, sink, self._pauses, self._keep_checkpoint)
 
     def results(self) -> dict[str, Array]:
@@ -63,11 +59,11 @@ class CellRuns:
             "value": self._values(failed),
             "diverged": diverged,
             "collapsed": collapsed,
-            "first_rms_error": self._first_error,
-            "rms_error": np.where(failed, np.nan, self._error()),
+            "first_rms_error": runs.first_error,
+            "rms_error": np.where(failed, np.nan, runs.last_error),
         }
         if not self._cell.task.doors:  # with nothing to rank, the error is the result
-            unknown = failed | np.isnan(self._first_error)
+            unknown = failed | np.isnan(runs.first_error)
             mean_error = runs.error_sum / self._cell.episodes
             results["mean_rms_error"] = np.where(unknown, np.nan, mean_error)
         if self._pauses:
@@ -96,12 +92,6 @@ class CellRuns:
         values[:, self.trainer.surveyed] = self.trainer.runs.values
         values[failed] = np.nan
         return values[:, self._watched]
-
-    def _error(self) -> Array:
-        with np.errstate(all="ignore"):
-            squares = np.square(self.trainer.runs.values - self.trainer.true_values)
-            error: Array = np.sqrt(squares.mean(axis=1))
-        return error
 
     def _lost_return(self, chosen_fraction: Array) -> Array:
         """The best door's true value less the chosen one's, on average."""

@@ -1,7 +1,7 @@
 """Observations without their zeros, as the built-in models read them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,24 +27,33 @@ class Inputs(NamedTuple):
     position: Array
     amount: Array
 
-    def entry(self, state: int, k: int) -> tuple[int, float]:
-        """Which input a state's entry sets, and to what."""
+    def which(self, state: int, k: int) -> int:
+        """The input that a state's entry sets."""
         active = self.sparsity.active
-        position = span(self.position, state * active, active)[k]
+        position: int = span(self.position, state * active, active)[k]
+        return position
+
+    def times(self, state: int, k: int, factor: Any) -> Any:
+        """That input times a number or a pack."""
         if self.sparsity.binary:
-            return position, 1.0
-        return position, span(self.amount, state * active, active)[k]
+            return factor
+        active = self.sparsity.active
+        return span(self.amount, state * active, active)[k] * factor
 
 
-def sparse_inputs(observations: Array, positions: Array, listed: bool) -> Inputs:
+def inputs_of(observations: Array, positions: Array, listed: bool) -> Inputs:
     """`positions` numbers the columns. Unless `listed`, any input may be set."""
-    active = observations.shape[1]
-    if listed:
-        active = int(np.count_nonzero(observations, axis=1).max())
-    columns = np.argsort(observations == 0, axis=1, kind="stable")[:, :active]
-    amount = np.take_along_axis(observations, columns, 1).astype(float)
-    sparsity = Sparsity(active, binary=listed and bool((amount == 1).all()))
     # An unsigned index spares compiled code the check for a negative one.
-    return Inputs(
-        sparsity, positions[columns].astype(np.uint32).ravel(), amount.ravel()
-    )
+    positions = positions.astype(np.uint32)
+    observations = np.asarray(observations, float)
+    if not listed:
+        dense = Sparsity(len(positions), binary=False)
+        return Inputs(
+            dense, np.tile(positions, len(observations)), observations.ravel()
+        )
+
+    active = int(np.count_nonzero(observations, axis=1).max())
+    columns = np.argsort(observations == 0, axis=1, kind="stable")[:, :active]
+    amount = np.take_along_axis(observations, columns, axis=1)
+    sparsity = Sparsity(active, binary=bool((amount == 1).all()))
+    return Inputs(sparsity, positions[columns].ravel(), amount.ravel())

@@ -13,9 +13,10 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.learning.activations import Relu, Tanh
 from tmpb_probe.learning.inputs import Inputs
 from tmpb_probe.learning.kernel.constants import Constants
-from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.jit import inlined, inlined_methods
 from tmpb_probe.learning.kernel.lanes import lanes, span
-from tmpb_probe.learning.kernel.packs import lane_sum, zeros
+from tmpb_probe.learning.kernel.nonzero import nonzero
+from tmpb_probe.learning.kernel.packs import Pack, lane_sum, zeros
 from tmpb_probe.learning.kernel.vectors import clear
 
 
@@ -36,40 +37,54 @@ class InputLayer(NamedTuple):
 
     shape: Shape
     activation: Relu | Tanh
-    shared: Inputs  # equal all through an episode: the bias, and a door's inputs
+    shared: Inputs  # equal all through an episode, as those that name a door are
     varying: Inputs
 
     def encode(self, weights: Array, states: Array, hidden: Array) -> None:
         """Work out the first layer's activations."""
         shape = self.shape
         width = shape.widths[0]
-        for j in lanes(span(hidden, 0, width), shape):
-            shared = zeros(shape)
-            for k in range(self.shared.sparsity.active):
-                row, amount = self.shared.entry(states[0], k)
-                shared += amount * span(weights, row * width, width)[j]
+        biases = span(weights, shape.starts[1] - width, width)
+        for j in lanes(biases, shape):
+            shared = _add_rows(biases[j], self.shared, states[0], weights, width, j)
             for t in range(len(states)):
-                total = shared
-                for k in range(self.varying.sparsity.active):
-                    row, amount = self.varying.entry(states[t], k)
-                    total += amount * span(weights, row * width, width)[j]
+                total = _add_rows(shared, self.varying, states[t], weights, width, j)
                 span(hidden, t * shape.units, width)[j] = self.activation.output(total)
 
     def encode_back(self, into: Array, states: Array, slopes: Array) -> None:
         """Add the gradient."""
         shape = self.shape
         width = shape.widths[0]
-        for j in lanes(span(slopes, 0, width), shape):
+        biases = span(into, shape.starts[1] - width, width)
+        for j in lanes(biases, shape):
             total = zeros(shape)
             for t in range(len(states)):
                 slope = span(slopes, t * shape.units, width)[j]
                 total += slope
-                for k in range(self.varying.sparsity.active):
-                    row, amount = self.varying.entry(states[t], k)
-                    span(into, row * width, width)[j] += amount * slope
-            for k in range(self.shared.sparsity.active):
-                row, amount = self.shared.entry(states[0], k)
-                span(into, row * width, width)[j] += amount * total
+                _add_to_rows(slope, self.varying, states[t], into, width, j)
+            biases[j] += total
+            _add_to_rows(total, self.shared, states[0], into, width, j)
+
+
+@inlined
+def _add_rows(
+    total: Pack, inputs: Inputs, state: int, rows: Array, width: int, j: slice
+) -> Pack:
+    """total + Σ input · its row"""
+    for k in range(inputs.sparsity.active):
+        row = span(rows, inputs.which(state, k) * width, width)
+        total = total + inputs.times(state, k, row[j])
+    return total
+
+
+@inlined
+def _add_to_rows(
+    slope: Pack, inputs: Inputs, state: int, rows: Array, width: int, j: slice
+) -> None:
+    """Each input's row gains input · slope."""
+    for k in range(inputs.sparsity.active):
+        row = span(rows, inputs.which(state, k) * width, width)
+        row[j] += inputs.times(state, k, slope)
 
 
 @inlined_methods
@@ -89,13 +104,11 @@ class NoMiddleLayers(NamedTuple):
 class MiddleLayers(NamedTuple):
     """From each hidden layer to the next, for `count` states.
 
-    Most ReLUs are 0. Listing the others spares a branch that is hard to predict.
+    `slopes` must have a spare row after theirs.
     """
 
     shape: Shape
     activation: Relu | Tanh
-    listed: Array  # some units of a layer
-    sums: Array  # one number for each unit of a layer
 
     def feed(self, weights: Array, count: int, hidden: Array) -> None:
         """Work out the activations of all hidden layers but the first."""
@@ -105,80 +118,91 @@ class MiddleLayers(NamedTuple):
             width = shape.widths[layer]
             rows = span(weights, shape.starts[layer], (fan_in + 1) * width)
             for t in range(count):
-                units = span(hidden, t * shape.units, shape.units)
-                below = span(units, shape.first_units[layer - 1], fan_in)
-                above = span(units, shape.first_units[layer], width)
-                live = self.list_live(below)
+                below = span(hidden, self.first_unit(t, layer - 1), fan_in)
+                above = span(hidden, self.first_unit(t, layer), width)
                 for j in lanes(above, shape):
                     total = span(rows, fan_in * width, width)[j]
-                    for n in range(live):
-                        k = self.listed[n]
-                        total += below[k] * span(rows, k * width, width)[j]
+                    for k in nonzero(below):
+                        total = total + below[k] * span(rows, k * width, width)[j]
                     above[j] = self.activation.output(total)
 
     def feed_back(
         self, into: Array, weights: Array, count: int, hidden: Array, slopes: Array
     ) -> None:
         """Add the gradients, and work out the slopes of all layers but the last."""
-        shape = self.shape
-        for layer in range(len(shape.widths) - 1, 0, -1):
-            fan_in = shape.widths[layer - 1]
-            first = shape.first_units[layer - 1]
-
-            sums = span(self.sums, 0, fan_in)
-            clear(sums)
+        spare = span(slopes, count * self.shape.units, self.shape.units)
+        for layer in range(len(self.shape.widths) - 1, 0, -1):
             for t in range(count):
-                clear(span(slopes, t * shape.units + first, fan_in))
-                for i in lanes(sums):
-                    sums[i] += span(hidden, t * shape.units + first, fan_in)[i]
-            live = self.list_live(sums)
+                self.pull_down(weights, layer, t, hidden, slopes, spare)
+            self.add_to_layer(into, layer, count, hidden, slopes, spare)
 
-            self.pull_down(into, weights, count, hidden, slopes, layer, live)
-            for t in range(count):
-                below = span(hidden, t * shape.units + first, fan_in)
-                pulls = span(slopes, t * shape.units + first, fan_in)
-                for i in lanes(pulls):
-                    pulls[i] = self.activation.pull_back(below[i], pulls[i])
+    def first_unit(self, t: int, layer: int) -> int:
+        """Where a state's layer starts in `hidden` and `slopes`."""
+        return t * self.shape.units + self.shape.first_units[layer]
 
     def pull_down(
         self,
-        into: Array,
         weights: Array,
-        count: int,
+        layer: int,
+        t: int,
         hidden: Array,
         slopes: Array,
-        layer: int,
-        live: int,
+        spare: Array,
     ) -> None:
-        """Add one layer's gradient, and sum its pull on each listed unit below it."""
+        """From one state's slopes in this layer, work out those in the layer below."""
         shape = self.shape
         fan_in = shape.widths[layer - 1]
         width = shape.widths[layer]
-        start = shape.starts[layer]
-        above = shape.first_units[layer]
-        below = shape.first_units[layer - 1]
-        biases = span(into, start + fan_in * width, width)
+        rows = span(weights, shape.starts[layer], fan_in * width)
+        outputs = span(hidden, self.first_unit(t, layer - 1), fan_in)
+        below = span(slopes, self.first_unit(t, layer - 1), fan_in)
+        above = span(slopes, self.first_unit(t, layer), width)
+        pulls = span(spare, 0, fan_in)
+
+        clear(pulls)
+        for i in lanes(below):
+            below[i] = self.activation.pull_back(outputs[i], 1.0)
+        for j in lanes(above, shape):
+            slope = above[j]
+            for k in nonzero(below):
+                pulls[k] += lane_sum(slope * span(rows, k * width, width)[j])
+        for i in lanes(below):
+            below[i] *= pulls[i]
+
+    def add_to_layer(
+        self,
+        into: Array,
+        layer: int,
+        count: int,
+        hidden: Array,
+        slopes: Array,
+        spare: Array,
+    ) -> None:
+        """Add all the states' gradients, loading and storing each row once."""
+        shape = self.shape
+        fan_in = shape.widths[layer - 1]
+        width = shape.widths[layer]
+        rows = span(into, shape.starts[layer], (fan_in + 1) * width)
+
+        activity = span(spare, 0, fan_in)
+        for i in lanes(activity):
+            squares = zeros()
+            for t in range(count):
+                output = span(hidden, self.first_unit(t, layer - 1), fan_in)[i]
+                squares += output * output
+            activity[i] = squares
+
+        biases = span(rows, fan_in * width, width)
         for j in lanes(biases, shape):
             for t in range(count):
-                biases[j] += span(slopes, t * shape.units + above, width)[j]
-            for n in range(live):
-                k = self.listed[n]
-                outgoing = span(weights, start + k * width, width)[j]
-                total = span(into, start + k * width, width)[j]
+                biases[j] += span(slopes, self.first_unit(t, layer), width)[j]
+            for k in nonzero(activity):
+                total = span(rows, k * width, width)[j]
                 for t in range(count):
-                    slope = span(slopes, t * shape.units + above, width)[j]
-                    unit = t * shape.units + below
-                    total += span(hidden, unit, fan_in)[k] * slope
-                    span(slopes, unit, fan_in)[k] += lane_sum(slope * outgoing)
-                span(into, start + k * width, width)[j] = total
-
-    def list_live(self, hidden: Array) -> int:
-        """List and count the units that matter."""
-        count = 0
-        for k in range(len(hidden)):
-            span(self.listed, count, 1)[0] = k
-            count += self.activation.passes_gradient(hidden[k])
-        return count
+                    below = span(hidden, self.first_unit(t, layer - 1), fan_in)
+                    above = span(slopes, self.first_unit(t, layer), width)
+                    total = total + below[k] * above[j]
+                span(rows, k * width, width)[j] = total
 
 
 @inlined_methods

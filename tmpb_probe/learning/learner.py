@@ -1,11 +1,13 @@
 """What the rules are written against: a model, an optimizer and a sink, joined."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.learning.course import Episode
-from tmpb_probe.learning.kernel.jit import inlined_methods
+from tmpb_probe.learning.kernel.constants import Constants
+from tmpb_probe.learning.kernel.jit import inlined, inlined_methods
 from tmpb_probe.learning.kernel.lanes import span
 from tmpb_probe.learning.kernel.vectors import clear, norm
 from tmpb_probe.learning.optimizers import Optimizer
@@ -38,12 +40,21 @@ class Model(Protocol):
         """Write the hidden activations at sₜ."""
 
 
+@dataclass(frozen=True)
+class Length(Constants):
+    """Of the weights. Compiled in, it lets the loops over them unroll."""
+
+    value: int
+
+
 class Workspace(NamedTuple):
     """The vectors of the run that is being trained."""
 
+    length: Length
     weights: Array
     direction: Array  # Σgₜ, or the trace
     scratch: Array
+    pair: Array  # two states
     values: Array  # V(sₜ), and one more for the state after the last step
     coefficients: Array  # gₜ is this times ∇V(sₜ), but for an attached target
     factors: Array  # Σgₜ is the sum of these times ∇V(sₜ)
@@ -60,17 +71,24 @@ class Learner(NamedTuple):
     plain_sgd: bool  # then gradients go straight into the weights
     largest_direction: float  # the clip over α; 0 for no clipping
 
-    def estimate(self, episode: Episode, first: int, steps: int, bound: float) -> bool:
-        """Evaluate the states before and after these steps, and check their values."""
-        count = min(steps + 1, len(episode.visited) - first)
-        values = span(self.work.values, first, steps + 1)
-        values[steps] = 0.0  # stays if the state is terminal
-        states = span(episode.visited, first, count)
-        self.model.evaluate(self.work.weights, states, values)
-        for t in range(count):
-            if not abs(values[t]) <= bound:  # NaN too
-                return False
-        return True
+    def estimate_all(self, episode: Episode, bound: float) -> bool:
+        """Evaluate the whole episode. Are its values within the bound?"""
+        values = span(self.work.values, 0, episode.steps + 1)
+        values[episode.steps] = 0.0  # stays if the last state is terminal
+        self.model.evaluate(self.work.weights, episode.visited, values)
+        return _within(values, bound)
+
+    def estimate_pair(self, episode: Episode, t: int, bound: float) -> bool:
+        """Evaluate sₜ and sₜ₊₁. Are their values within the bound?"""
+        is_terminal = t + 1 == len(episode.visited)
+        pair = span(self.work.pair, 0, 2)
+        pair[0] = episode.visited[t]
+        pair[1] = episode.visited[t if is_terminal else t + 1]
+        values = span(self.work.values, t, 2)
+        self.model.evaluate(self.work.weights, pair, values)
+        if is_terminal:
+            values[1] = 0.0
+        return _within(values, bound)
 
     def has_true_target(self, episode: Episode, t: int) -> bool:
         return len(episode.true_next) > 0 and not math.isnan(episode.true_next[t])
@@ -125,15 +143,16 @@ class Learner(NamedTuple):
             self.gather_factors(factors, episode, ahead)
 
         self.sink.before_step(work.weights)
+        direction = span(work.direction, 0, work.length.value)
         into = work.weights
         scale = self.optimizer.lr
         if not self.plain_sgd:
-            into = work.direction
+            clear(direction)
+            into = direction
             scale = 1.0
-            clear(into)
         self.model.add_gradients(into, scale, factors, work.weights, episode.visited)
         if not self.plain_sgd:
-            self.optimizer.ascend(work.weights, 1.0, work.direction)
+            self.optimizer.ascend(work.weights, 1.0, direction)
         self.sink.after_summed_step(self, episode, ahead)
 
     def gather_factors(self, factors: Array, episode: Episode, ahead: float) -> None:
@@ -152,3 +171,11 @@ class Learner(NamedTuple):
         self.sink.before_step(self.work.weights)
         self.optimizer.ascend(self.work.weights, factor, trace)
         self.sink.after_online_step(self, episode, t, factor, trace)
+
+
+@inlined
+def _within(values: Array, bound: float) -> bool:
+    inside = True
+    for t in range(len(values)):
+        inside &= abs(values[t]) <= bound  # false for NaN
+    return inside

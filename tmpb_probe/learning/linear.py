@@ -9,7 +9,7 @@ from tmpb_probe.learning.kernel.jit import inlined_methods
 
 @inlined_methods
 class Linear(NamedTuple):
-    """V = w · x. A bias is an input that is always 1; a table has one for each state."""
+    """V = w · x. A bias is an input that is always 1. A table has one a state."""
 
     inputs: Inputs
 
@@ -20,8 +20,8 @@ class Linear(NamedTuple):
         for t in range(len(states)):
             value = 0.0
             for k in range(self.inputs.sparsity.active):
-                position, amount = self.inputs.entry(states[t], k)
-                value += amount * weights[position]
+                weight = weights[self.inputs.which(states[t], k)]
+                value += self.inputs.times(states[t], k, weight)
             values[t] = value
 
     def add_gradients(
@@ -34,8 +34,8 @@ class Linear(NamedTuple):
         self, into: Array, factor: float, weights: Array, states: Array, t: int
     ) -> None:
         for k in range(self.inputs.sparsity.active):
-            position, amount = self.inputs.entry(states[t], k)
-            into[position] += factor * amount
+            position = self.inputs.which(states[t], k)
+            into[position] += self.inputs.times(states[t], k, factor)
 
     def copy_hidden(self, into: Array, states: Array, t: int) -> None:
         pass

@@ -26,6 +26,8 @@ class Runs(NamedTuple):
     diverged: Array
     chosen: Array  # run × door: the episodes that took it
     values: Array  # run × surveyed state, after the latest block
+    first_error: Array  # the RMS error before training
+    last_error: Array  # after the latest block
     error_sum: Array  # of the RMS errors after each episode
 
 
@@ -44,7 +46,8 @@ class Survey(NamedTuple):
 
     states: Array
     group_start: Array
-    true_values: Array  # empty unless the error after every episode is wanted
+    true_values: Array  # NaN if unknown
+    every_episode: bool
 
     def measure(self, learner: Learner, values: Array) -> float:
         """Evaluate the states, and return their RMS error."""
@@ -58,7 +61,7 @@ class Survey(NamedTuple):
         for k in range(len(self.true_values)):
             error = values[k] - self.true_values[k]
             squares += error * error
-        return math.sqrt(squares / max(1, len(self.true_values)))
+        return math.sqrt(squares / len(self.true_values))
 
 
 @inlined
@@ -85,6 +88,8 @@ def loop(
     for run in range(len(runs.memory)):
         learner.model.start_run(run)
         set_scaled(memory, 1.0, runs.memory[run])
+        if schedule.first_number == 0:
+            runs.first_error[run] = survey.measure(learner, runs.values[run])
         bound = runs.bound[run]
         for column in range(schedule.order.shape[1]):
             if runs.diverged[run]:
@@ -103,9 +108,9 @@ def loop(
 
             runs.diverged[run] = not rule.learn(learner, episode, bound)
             learner.sink.after_episode(path, memory)
-            if len(survey.true_values):
+            if survey.every_episode:
                 runs.error_sum[run] += survey.measure(learner, runs.values[run])
-        survey.measure(learner, runs.values[run])
+        runs.last_error[run] = survey.measure(learner, runs.values[run])
         runs.bound[run] = bound
         set_scaled(runs.memory[run], 1.0, memory)
     swap_float_mode(usual_mode)

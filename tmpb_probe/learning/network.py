@@ -45,7 +45,7 @@ class Network(NamedTuple):
     copies: Copies
     door: Array  # of each state
     hidden: Array  # state × unit, for the states evaluated last
-    slopes: Array
+    slopes: Array  # the same, and a row to spare
     one: Array  # [1.0]
 
     def start_run(self, run: int) -> None:
@@ -105,9 +105,8 @@ def network_of(
     layout: Layout,
     inputs: tuple[Inputs, Inputs],
     door: Array,
-    most_states: int,
 ) -> Network:
-    """With room for so many states at once. `inputs` are the shared and the varying."""
+    """With no room to work in yet. `inputs` are the shared and the varying."""
     widths = layout.widths
     *first_units, units = accumulate(widths, initial=0)
     activation = ACTIVATIONS[architecture.activation]
@@ -118,19 +117,25 @@ def network_of(
 
     middle: MiddleLayers | NoMiddleLayers = NoMiddleLayers()
     if len(widths) > 1:
-        listed = np.zeros(max(widths), np.uint32)
-        sums = aligned_zeros(max(widths))
-        middle = MiddleLayers(shape(widths[1:]), activation, listed, sums)
+        middle = MiddleLayers(shape(widths[1:]), activation)
     return Network(
         first=InputLayer(shape(widths[:1]), activation, *inputs),
         middle=middle,
         last=OutputLayer(shape(widths[-1:]), activation),
         copies=Copies(architecture.copies > 1, layout.copy_length),
         door=door,
-        hidden=aligned_zeros(most_states * units),
-        slopes=aligned_zeros(most_states * units),
+        hidden=np.empty(0),
+        slopes=np.empty(0),
         one=np.ones(1),
     )
+
+
+def with_room(network: Network, most_states: int) -> Network:
+    """The network, for one thread to work on so many states at once."""
+    units = network.first.shape.units
+    room = aligned_zeros((2 * most_states + 1) * units)
+    hidden = room[: most_states * units]
+    return network._replace(hidden=hidden, slopes=room[len(hidden) :])
 
 
 def _widest_pack(width: int) -> int:

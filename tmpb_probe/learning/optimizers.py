@@ -23,12 +23,15 @@ class Divisor(NamedTuple):
     """√v + ε, kept where its inverse, the gain, is within its bounds."""
 
     eps: float
+    bounded: bool
     least: float
     most: float
 
     def of_pack(self, second_moment: Pack, unit: float) -> Pack:
         """The divisor for v = second_moment / unit², times `unit`."""
         divisor = root(second_moment) + unit * self.eps
+        if not self.bounded:
+            return divisor
         return at_most(at_least(divisor, unit * self.least), unit * self.most)
 
     def of_number(self, second_moment: float) -> float:
@@ -151,6 +154,7 @@ def optimizer_for(
     lr = settings.lr
     divisor = Divisor(
         eps=settings.eps,
+        bounded=bool(settings.min_gain or settings.max_gain),
         least=1 / settings.max_gain if settings.max_gain else 0.0,
         most=1 / settings.min_gain if settings.min_gain else math.inf,
     )

@@ -25,7 +25,7 @@ class Paper(NamedTuple):
     attached: bool
 
     def learn(self, learner: Learner, episode: Episode, bound: float) -> bool:
-        if not learner.estimate(episode, 0, episode.steps, bound):
+        if not learner.estimate_all(episode, bound):
             return False
         emphasis = 1.0  # λᵗ, with 0⁰ = 1
         for t in range(episode.steps):
@@ -47,7 +47,7 @@ class LambdaReturn(NamedTuple):
     lam: float
 
     def learn(self, learner: Learner, episode: Episode, bound: float) -> bool:
-        if not learner.estimate(episode, 0, episode.steps, bound):
+        if not learner.estimate_all(episode, bound):
             return False
         lambda_return = learner.next_value(episode, episode.steps - 1)
         for t in range(episode.steps - 1, -1, -1):
@@ -70,10 +70,10 @@ class TdLambda(NamedTuple):
     lam: float
 
     def learn(self, learner: Learner, episode: Episode, bound: float) -> bool:
-        trace = learner.work.direction
+        trace = span(learner.work.direction, 0, learner.work.length.value)
         clear(trace)
         for t in range(episode.steps):
-            if not learner.estimate(episode, t, 1, bound):
+            if not learner.estimate_pair(episode, t, bound):
                 return False
             td_error = learner.td_error_at(episode, t, self.gamma)
             set_scaled(trace, self.gamma * self.lam, trace)

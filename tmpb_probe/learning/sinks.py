@@ -89,7 +89,7 @@ class Tape(NamedTuple):
             self.backlog.hold_row(1.0, update)
             for i in lanes(update):
                 update[i] *= scale[i]
-            learner.model.copy_hidden(self.room.units, episode.visited, t)
+            self.write_hidden(learner, episode.visited, t)
             self.write_step(learner, episode, t, trace)
         self.backlog.hold_step(learner.optimizer)
 
@@ -101,7 +101,7 @@ class Tape(NamedTuple):
             update[i] = learner.work.weights[i] - self.room.before[i]
         self.backlog.hold_row(factor, trace)
         self.backlog.hold_step(learner.optimizer)
-        learner.model.copy_hidden(self.room.units, span(episode.visited, t, 1), 0)
+        self.write_hidden(learner, span(episode.visited, t, 1), 0)
         self.write_step(learner, episode, t, trace)
 
     def after_episode(self, path: int, memory: Array) -> None:
@@ -109,17 +109,21 @@ class Tape(NamedTuple):
         self.memory.put(self.filled[EPISODES], memory)
         self.filled[EPISODES] += 1
 
+    def write_hidden(self, learner: Learner, states: Array, t: int) -> None:
+        if self.hidden.is_kept():
+            learner.model.copy_hidden(self.room.units, states, t)
+            self.hidden.put(self.filled[STEPS], self.room.units)
+
     def write_step(
         self, learner: Learner, episode: Episode, t: int, trace: Array
     ) -> None:
-        """The step's update and hidden activations are in the room."""
+        """The step's update is in the room."""
         row = self.filled[STEPS]
         self.scalars[0, row] = episode.reward[t]
         self.scalars[1, row] = learner.work.values[t]
         self.scalars[2, row] = learner.td_error_at(episode, t, self.gamma)
         self.scalars[3, row] = norm(trace)
         self.scalars[4, row] = norm(self.room.update)
-        self.hidden.put(row, self.room.units)
         self.update.put(row, self.room.update)
         self.trace.put(row, trace)
         self.filled[STEPS] += 1

@@ -1,6 +1,8 @@
 """Runs of one setting, trained a block of episodes at a time."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from tmpb_probe.learning.course import NO_GAMBLES, Course
 from tmpb_probe.learning.interventions import step_scales, true_next_values
 from tmpb_probe.learning.kernel.vectors import aligned_zeros
 from tmpb_probe.learning.layout import LANES
-from tmpb_probe.learning.learner import Learner, Workspace
+from tmpb_probe.learning.learner import Learner, Length, Workspace
 from tmpb_probe.learning.loop import DIVERGENCE_FACTOR, Runs, Schedule, Survey, loop
 from tmpb_probe.learning.luck import run_keys
 from tmpb_probe.learning.optimizers import Sgd, optimizer_for
@@ -20,7 +22,7 @@ from tmpb_probe.learning.rules import rule_for
 from tmpb_probe.learning.sinks import Silent, Sink
 from tmpb_probe.parallel import check_stop
 from tmpb_probe.settings import Settings
-from tmpb_probe.tasks.base import Episodes
+from tmpb_probe.tasks.base import Episodes, Task
 from tmpb_probe.tasks.gambles import Gambles
 
 _SECONDS_A_CALL = 0.25  # Ctrl-C waits for compiled code
@@ -71,13 +73,13 @@ class Trainer:
 
         length = backend.length
         self._memory = aligned_zeros(3 * length + LANES)
-        self._weights, *state = np.split(self._memory, [length, 2 * length, 3 * length])
+        self._weights, *state = (self._memory[k * length :][:length] for k in range(4))
         self._optimizer = optimizer_for(settings, backend.trained_count, *state)
 
         if own_rewards:
             self._truth = own_rewards.true_values
         else:
-            self._truth = settings.task.true_values(settings.gamma)[None]
+            self._truth = _true_values(settings.task, settings.gamma)[None]
         known = np.isfinite(self._truth[0])
         self.surveyed = np.flatnonzero(known if known.any() else ~known)
         self.true_values = self._truth[:, self.surveyed]
@@ -90,6 +92,8 @@ class Trainer:
             diverged=np.zeros(count, bool),
             chosen=np.zeros((count, len(settings.task.doors)), np.int64),
             values=np.zeros((count, len(self.surveyed))),
+            first_error=np.zeros(count),
+            last_error=np.zeros(count),
             error_sum=np.zeros(count),
         )
         self.runs.memory[:, backend.weight_order] = first_weights
@@ -101,10 +105,12 @@ class Trainer:
         pauses: Sequence[int] = (),
         at_pause: Callable[[], None] = lambda: None,
     ) -> None:
-        """Train on a block, and call `at_pause` after each number of episodes listed."""
+        """Train on a block, and call `at_pause` after each listed count of episodes."""
         survey = self._survey(len(episodes.observations))
-        longest = int(np.diff(episodes.path_start).max())
-        most_states = max(longest + 1, int(np.diff(survey.group_start).max()))
+        longest = int((episodes.path_start[1:] - episodes.path_start[:-1]).max())
+        most_states = longest + 1
+        if not self._settings.task.doors:  # the survey is one group
+            most_states = max(most_states, len(self.surveyed))
         learner = self._learner(episodes, most_states, sink)
         course = self._course(episodes, longest)
         rule = rule_for(self._settings)
@@ -139,10 +145,10 @@ class Trainer:
 
         A table that is still at 0 does so too, but has only not learned yet.
         """
-        known = np.isfinite(self.true_values).all()
-        collapsed: Array = _all_equal(self.runs.values) & ~_all_equal(self.true_values)
-        collapsed &= known
+        collapsed = _all_equal(self.runs.values)
         if collapsed.any():
+            collapsed &= np.isfinite(self.true_values).all()
+            collapsed &= ~_all_equal(self.true_values)
             weights = self.runs.memory[:, self._backend.weight_order]
             collapsed &= (weights != self._first_weights).any(axis=1)
             collapsed &= ~self.diverged()
@@ -178,9 +184,11 @@ class Trainer:
             optimizer=self._optimizer,
             sink=Silent() if sink is None else sink,
             work=Workspace(
+                length=Length(length),
                 weights=self._weights,
                 direction=aligned_zeros(length),
                 scratch=aligned_zeros(length),
+                pair=np.zeros(2, np.int64),
                 values=np.zeros(most_states),
                 coefficients=np.zeros(most_states),
                 factors=np.zeros(most_states),
@@ -216,13 +224,19 @@ class Trainer:
 
     def _survey(self, unlisted: int) -> Survey:
         task = self._settings.task
-        count = len(self.surveyed)
-        if task.doors:
-            group_start = np.append(task.watched_states(), count)
-            return Survey(self.surveyed, group_start, np.empty(0))
         truth = self.true_values[0]
-        scored = truth[np.isfinite(truth)]
-        return Survey(self.surveyed + unlisted, np.array([0, count]), scored)
+        first_states = task.watched_states() if task.doors else [0]
+        return Survey(
+            states=self.surveyed + unlisted,
+            group_start=np.concatenate([first_states, [len(truth)]]),
+            true_values=np.ascontiguousarray(truth),
+            every_episode=not task.doors and not math.isnan(truth[0]),
+        )
+
+
+@lru_cache(maxsize=64)  # the cells of a sweep ask the same again and again
+def _true_values(task: Task, gamma: float) -> Array:
+    return task.true_values(gamma)
 
 
 def _all_equal(rows: Array) -> Array:

@@ -6,7 +6,7 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.learning.backends import Backend
 from tmpb_probe.learning.backlog import (
     Backlog,
-    Follower,
+    BacklogKeeper,
     NoBacklog,
     settle_rest,
     settled_datasets,
@@ -64,10 +64,10 @@ class Transcriber:
         }
         self._memory_order = np.concatenate([LEFT_OUT, *self._snapshot_orders.values()])
 
-        self._follower = None
+        self._keeper = None
         self._unsettled_episode = np.empty(0, np.int64)  # of each row in the backlog
         if follows:
-            self._follower = Follower(
+            self._keeper = BacklogKeeper(
                 decay,
                 backend.length,
                 self._orders["contribution"],
@@ -90,10 +90,10 @@ class Transcriber:
         steps = int(lengths.sum())
         episodes = len(lengths)
         backlog: Backlog | NoBacklog = NoBacklog()
-        if self._follower and self._episodic:
-            backlog = self._follower.backlog(episodes, steps, int(lengths.max()))
-        elif self._follower:
-            backlog = self._follower.backlog(steps, steps, 1)
+        if self._keeper and self._episodic:
+            backlog = self._keeper.backlog(episodes, steps, int(lengths.max()))
+        elif self._keeper:
+            backlog = self._keeper.backlog(steps, steps, 1)
 
         vectors = aligned_zeros(4 * self._backend.length).reshape(4, -1)
         units = padded(int(self._backend.unit_order.max(initial=0)) + 1)
@@ -115,7 +115,7 @@ class Transcriber:
     def block(
         self, tape: Tape, episodes: Episodes, first_state: int
     ) -> dict[str, Array]:
-        """The datasets of a filled tape. The block's states count from `first_state`."""
+        """The datasets of a filled tape, whose states count from `first_state`."""
         block = self._transitions(tape, episodes, first_state)
         episode = block["episode"]
         # An episode that diverged before its first step is none.
@@ -137,9 +137,9 @@ class Transcriber:
 
     def last_block(self, memory: Array) -> dict[str, Array]:
         """What is known only once the run has ended."""
-        block = {}
-        if self._follower:
-            backlog = self._follower.backlog(0, 0, 1)
+        block: dict[str, Array] = {}
+        if self._keeper:
+            backlog = self._keeper.backlog(0, 0, 1)
             self._backend.call(settle_rest, backlog)
             block |= self._settled(backlog)
         if self.episodes % self._every:

@@ -16,6 +16,7 @@ from numba.core.caching import FunctionCache
 from tmpb_probe.digests import digest
 from tmpb_probe.learning.kernel.constants import Constants
 from tmpb_probe.learning.kernel.jit import OPTIONS
+from tmpb_probe.learning.kernel.pipelines import OutermostPipeline
 from tmpb_probe.progress import note
 
 _entry_points: dict[Hashable, Callable[..., None]] = {}
@@ -24,23 +25,29 @@ _lock = threading.Lock()
 
 def call_compiled(function: Callable[..., None], *arguments: Any) -> None:
     """Call the function, compiled for these arguments. It releases the GIL."""
-    variant = (function, _kind_of(arguments))
-    with _lock:
-        if variant not in _entry_points:
-            signature = tuple(map(numba.typeof, arguments))
-            _entry_points[variant] = _compile(function, signature).entry_point
-    _entry_points[variant](*arguments)
+    variant = (function, *_kinds(arguments))
+    entry_point = _entry_points.get(variant)
+    if entry_point is None:
+        signature = tuple(map(numba.typeof, arguments))
+        with _lock:
+            entry_point = _compile(function, signature).entry_point
+        _entry_points[variant] = entry_point
+    entry_point(*arguments)
 
 
-def _kind_of(value: Any) -> Hashable:
+def _kinds(values: tuple[Any, ...]) -> list[Hashable]:
     """Equal only where numba's types are, and far quicker to work out."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.c_contiguous
-    if isinstance(value, tuple):
-        return type(value), *map(_kind_of, value)
-    if isinstance(value, Constants):
-        return value
-    return type(value)
+    kinds: list[Any] = [type(values)]
+    for value in values:
+        if type(value) is np.ndarray:
+            kinds += value.dtype, value.ndim, value.flags.c_contiguous
+        elif isinstance(value, tuple):
+            kinds += _kinds(value)
+        elif isinstance(value, Constants):
+            kinds.append(value)
+        else:
+            kinds.append(type(value))
+    return kinds
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -64,7 +71,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 @cache
 def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
     twin = FunctionType(function.__code__, function.__globals__)
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(twin)
+    dispatcher = numba.njit(nogil=True, pipeline_class=OutermostPipeline, **OPTIONS)(
+        twin
+    )
 
     # numba watches only the function's own file, and processes that share a cache's
     # index can mix up its entries. So each variant gets a name, and thereby an index,

@@ -12,12 +12,19 @@ from numba import types
 from numba.core.datamodel.models import TupleModel
 from numba.extending import overload, overload_method, register_model, typeof_impl
 
+from tmpb_probe.learning.kernel.pipelines import InlinedPipeline
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Reference counting (_nrt) is off. There is no fastmath: it would hide divergence.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINE = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_INLINE = {
+    **OPTIONS,
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "pipeline_class": InlinedPipeline,
+}
 
 _method_names: set[str] = set()
 
@@ -29,7 +36,20 @@ class _Record(types.NamedTuple):  # type: ignore[misc]
         return True  # or numba takes a record with no fields for a missing `self`
 
 
-register_model(_Record)(TupleModel)
+class _RecordModel(TupleModel):  # type: ignore[misc]
+    """A record is one argument. numba would pass its hundreds of numbers singly."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+
+register_model(_Record)(_RecordModel)
 
 
 def inlined(function: Function) -> Function:

@@ -25,7 +25,7 @@ from tmpb_probe.learning.kernel.emitting import (
     like_first,
     lower,
 )
-from tmpb_probe.learning.kernel.packs import PackType, as_pack, pack_type_of
+from tmpb_probe.learning.kernel.packs import VECTOR, PackType, pack_type_of, vectors_of
 
 
 class _Place(types.Type):  # type: ignore[misc]
@@ -52,18 +52,23 @@ register_model(_Places)(
 )
 
 
-def _address(call: Call) -> Any:
-    first = call.builder.gep(call.array(0).data, [call.arguments[1]], inbounds=True)
-    return call.builder.bitcast(first, call.signature.args[1].pack.vector.as_pointer())
+def _addresses(call: Call) -> list[Any]:
+    builder = call.builder
+    first = builder.gep(call.array(0).data, [call.arguments[1]], inbounds=True)
+    first = builder.bitcast(first, VECTOR.as_pointer())
+    count = call.signature.args[1].pack.vector_count
+    return [builder.gep(first, [INT64(k)], inbounds=True) for k in range(count)]
 
 
 def _emit_load(call: Call) -> Any:
-    return call.builder.load(_address(call), align=8)
+    vectors = [call.builder.load(address, align=8) for address in _addresses(call)]
+    return cgutils.pack_array(call.builder, vectors)
 
 
 def _emit_store(call: Call) -> Any:
-    pack = as_pack(call, 2, call.signature.args[1].pack.width)
-    call.builder.store(pack, _address(call), align=8)
+    vectors = vectors_of(call, 2, call.signature.args[1].pack)
+    for vector, address in zip(vectors, _addresses(call), strict=True):
+        call.builder.store(vector, address, align=8)
     return call.context.get_dummy_value()
 
 

@@ -1,16 +1,18 @@
 """Packs: several float64 numbers in vector registers, and arithmetic on them.
 
-Uncompiled, a pack is a numpy array. Nothing is fused or reordered, so NaN is never
-lost, and no result depends on the processor's vector width.
+Compiled, a pack is a few vectors of `LANES` numbers; LLVM would take one longer vector
+apart unless its length is a power of 2. Uncompiled, a pack is a numpy array. Nothing
+is fused or reordered, so NaN is never lost, and no result depends on the processor.
 """
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, register_model, type_callable
 
 from tmpb_probe.learning.kernel.emitting import (
@@ -24,19 +26,24 @@ from tmpb_probe.learning.layout import LANES
 
 Pack = Any
 
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ZERO = ir.Constant(VECTOR, None)
+
 
 class PackType(types.Type):  # type: ignore[misc]
     """The numba type of a pack. Its width is a multiple of `LANES`."""
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.vector = ir.VectorType(ir.DoubleType(), width)
+        self.vector_count = width // LANES
         super().__init__(f"pack({width})")
 
 
-register_model(PackType)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector)
-)
+def _model(manager: Any, kind: PackType) -> Any:
+    return models.PrimitiveModel(manager, kind, ir.ArrayType(VECTOR, kind.vector_count))
+
+
+register_model(PackType)(_model)
 
 
 def pack_type_of(shape: Any) -> PackType:
@@ -46,15 +53,13 @@ def pack_type_of(shape: Any) -> PackType:
     return PackType(shape.values.lanes)
 
 
-def as_pack(call: Call, number: int, width: int) -> Any:
-    """An argument that is a pack, or a number that is copied into every lane."""
+def vectors_of(call: Call, number: int, pack: PackType) -> list[Any]:
+    """Of an argument that is a pack, or a number that is copied into every lane."""
     if isinstance(call.signature.args[number], PackType):
-        return call.arguments[number]
-    empty = ir.Constant(PackType(1).vector, None)
-    single = call.builder.insert_element(
-        empty, call.cast(number, types.float64), INT32(0)
-    )
-    return _pick(call, single, [0] * width)
+        return list(cgutils.unpack_tuple(call.builder, call.arguments[number]))
+    scalar = call.cast(number, types.float64)
+    first_lane = call.builder.insert_element(_ZERO, scalar, INT32(0))
+    return [_pick(call, first_lane, [0] * LANES)] * pack.vector_count
 
 
 def _pick(call: Call, vector: Any, lanes: Iterable[int]) -> Any:
@@ -63,9 +68,16 @@ def _pick(call: Call, vector: Any, lanes: Iterable[int]) -> Any:
     return call.builder.shuffle_vector(vector, vector, mask)
 
 
-def _operands(call: Call) -> list[Any]:
-    width = call.signature.return_type.width
-    return [as_pack(call, number, width) for number in range(len(call.arguments))]
+def _by_vector(operation: Callable[..., Any]) -> Callable[[Call], Any]:
+    """Emits `operation(call, *vectors)` for each vector of the resulting pack."""
+
+    def emit(call: Call) -> Any:
+        pack = call.signature.return_type
+        operands = [vectors_of(call, k, pack) for k in range(len(call.arguments))]
+        results = [operation(call, *parts) for parts in zip(*operands, strict=True)]
+        return cgutils.pack_array(call.builder, results)
+
+    return emit
 
 
 def _the_pack(left: Any, right: Any) -> Any:
@@ -73,8 +85,9 @@ def _the_pack(left: Any, right: Any) -> Any:
 
 
 def _arithmetic(instruction: str, *operations: Any) -> None:
-    def emit(call: Call) -> Any:
-        return getattr(call.builder, instruction)(*_operands(call))
+    @_by_vector
+    def emit(call: Call, left: Any, right: Any) -> Any:
+        return getattr(call.builder, instruction)(left, right)
 
     for operation in operations:
         type_callable(operation)(lambda context: _the_pack)
@@ -90,7 +103,10 @@ _arithmetic("fdiv", operator.truediv)
 
 
 def _emit_zeros(call: Call) -> Any:
-    return call.context.get_constant_null(call.signature.return_type)
+    # Adding −0 changes no number, so LLVM can drop a sum's first addition.
+    negative_zero = ir.Constant(VECTOR, [-0.0] * LANES)
+    count = call.signature.return_type.vector_count
+    return cgutils.pack_array(call.builder, [negative_zero] * count)
 
 
 @compiles_to(lambda shape=None: pack_type_of(shape), _emit_zeros)
@@ -100,11 +116,7 @@ def zeros(shape: Any = None) -> Pack:
 
 
 def _emit_sum(call: Call) -> Any:
-    (pack,) = call.arguments
-    parts = [
-        _pick(call, pack, range(start, start + LANES))
-        for start in range(0, pack.type.count, LANES)
-    ]
+    parts = vectors_of(call, 0, call.signature.args[0])
     while len(parts) > 1:  # as a tree, so that few additions wait for others
         parts = [*parts[2:], call.builder.fadd(parts[0], parts[1])]
     (total,) = parts
@@ -122,9 +134,27 @@ def lane_sum(pack: Pack) -> float:
     return float(pack.sum())
 
 
-def _emit_root(call: Call) -> Any:
-    (pack,) = call.arguments
-    return call.intrinsic(f"llvm.sqrt.v{pack.type.count}f64", pack.type, pack)
+def nonzero_bits(builder: Any, vector: Any) -> Any:
+    """Emits an integer with a bit for each lane. NaN is not zero."""
+    nonzero = builder.fcmp_unordered("!=", vector, _ZERO)
+    return builder.bitcast(nonzero, ir.IntType(LANES))
+
+
+def _emit_any_nonzero(call: Call) -> Any:
+    (vector,) = vectors_of(call, 0, call.signature.args[0])
+    bits = nonzero_bits(call.builder, vector)
+    return call.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@compiles_to(lambda pack: types.boolean, _emit_any_nonzero)
+def any_nonzero(pack: Pack) -> bool:
+    """For a pack of `LANES` numbers."""
+    return bool(pack.any())
+
+
+@_by_vector
+def _emit_root(call: Call, vector: Any) -> Any:
+    return call.intrinsic(f"llvm.sqrt.v{LANES}f64", VECTOR, vector)
 
 
 @compiles_to(like_first, _emit_root)
@@ -133,22 +163,10 @@ def root(pack: Pack) -> Pack:
     return np.sqrt(pack)
 
 
-def _emit_any_nonzero(call: Call) -> Any:
-    (pack,) = call.arguments
-    nonzero = call.builder.fcmp_unordered("!=", pack, ir.Constant(pack.type, None))
-    bits = call.builder.bitcast(nonzero, ir.IntType(pack.type.count))
-    return call.builder.icmp_unsigned("!=", bits, bits.type(0))
-
-
-@compiles_to(lambda pack: types.boolean, _emit_any_nonzero)
-def any_nonzero(pack: Pack) -> bool:
-    """NaN is not zero."""
-    return bool(pack.any())
-
-
-def _emit_at_least(call: Call) -> Any:
-    pack, least = _operands(call)
-    return call.builder.select(call.builder.fcmp_ordered(">", least, pack), least, pack)
+@_by_vector
+def _emit_at_least(call: Call, vector: Any, least: Any) -> Any:
+    is_below = call.builder.fcmp_ordered(">", least, vector)
+    return call.builder.select(is_below, least, vector)
 
 
 @compiles_to(like_first, _emit_at_least)
@@ -157,9 +175,10 @@ def at_least(pack: Pack, least: float) -> Pack:
     return np.maximum(pack, least)
 
 
-def _emit_at_most(call: Call) -> Any:
-    pack, most = _operands(call)
-    return call.builder.select(call.builder.fcmp_ordered("<", most, pack), most, pack)
+@_by_vector
+def _emit_at_most(call: Call, vector: Any, most: Any) -> Any:
+    is_above = call.builder.fcmp_ordered("<", most, vector)
+    return call.builder.select(is_above, most, vector)
 
 
 @compiles_to(like_first, _emit_at_most)
@@ -168,13 +187,13 @@ def at_most(pack: Pack, most: float) -> Pack:
     return np.minimum(pack, most)
 
 
-def _emit_where_positive(call: Call) -> Any:
-    test, pack = call.arguments
-    zero = ir.Constant(pack.type, None)
-    return call.builder.select(call.builder.fcmp_ordered(">", test, zero), pack, zero)
+@_by_vector
+def _emit_where_positive(call: Call, test: Any, vector: Any) -> Any:
+    is_positive = call.builder.fcmp_ordered(">", test, _ZERO)
+    return call.builder.select(is_positive, vector, _ZERO)
 
 
 @compiles_to(like_first, _emit_where_positive)
-def where_positive(test: Pack, pack: Pack) -> Pack:
+def where_positive(test: Pack, pack: Pack | float) -> Pack:
     """The pack where `test` is above 0, and 0 elsewhere."""
     return np.where(test > 0, pack, 0)

@@ -50,7 +50,7 @@ def _square_sum_by_packs(vector: Array) -> float:
 @compiled_as(_square_sum_by_packs)
 def square_sum(vector: Array) -> float:
     """‖vector‖²"""
-    return float(np.einsum("i,i", vector, vector))
+    return float(vector.dot(vector))
 
 
 @inlined
@@ -68,4 +68,4 @@ def _gather_one_by_one(into: Array, row: int, vector: Array, order: Array) -> No
 def gather(into: Array, row: int, vector: Array, order: Array) -> None:
     """Fill a row with the vector's entries at `order`."""
     if len(order):
-        into[row] = vector[order] + 0.0
+        np.add(vector.take(order), 0.0, out=into[row])
