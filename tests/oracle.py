@@ -213,7 +213,7 @@ class Twin:
         return change
 
     def moves(self, k):
-        """Optimizer step × weight: what a unit g that enters at step k adds, and when."""
+        """Optimizer step × weight: what a unit g entering at step k adds, and when."""
         scales = torch.stack(self.scales)
         age = torch.arange(len(scales), dtype=torch.float64) - k
         left = torch.where(age >= 0, self.ascent.decay ** age.clamp(min=0), 0)

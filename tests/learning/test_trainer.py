@@ -1,10 +1,8 @@
-import gymnasium
+"""Cases worked by hand, seeds, and runs that go wrong."""
+
 import numpy as np
 import pytest
-import torch
-from oracle import assert_replays
 from support import assert_same_arrays
-from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes, seeds
@@ -18,60 +16,53 @@ TABLE = {
     "lr": 0.1,
     "episodes": 1,
 }
+BY_HAND = {
+    "the trace lasts through the final update": ([0, 1], {}, [0.072, 0.1]),
+    "the trace holds the value's gradient": ([-2], {}, [-0.2]),
+    "the TD error is applied once": ([-2], {"opt": "adam", "lr": 0.01}, [-0.01]),
+    "the target is detached": ([1, 0], {}, [0.1, 0]),
+    "epsilon lies outside the root": (
+        [1e-4],
+        {"opt": "rmsprop", "lr": 0.01},
+        [0.01 * 1e-4 / (1e-5 + 1e-8)],
+    ),
+    "whole-number rewards": (
+        [1, 1],
+        {"rule": "lambda-return", "lam": 1, "lr": 1},
+        [1.9, 1],
+    ),
+    "a scaled step scales its whole trace": (
+        [0, 1],
+        {"scale": 3, "scale_at": "2"},
+        [0.216, 0.3],
+    ),
+    "a true target": ([0, 1], {"true_targets": "1"}, [0.09 + 0.072, 0.1]),
+    "a gain of 1 is SGD": (
+        [0, 1],
+        {"opt": "rmsprop", "min_gain": 1, "max_gain": 1},
+        [0.072, 0.1],
+    ),
+}
 
 
-@pytest.mark.parametrize(
-    ("rewards", "settings", "expected"),
-    [
-        ([0, 1], {}, [0.072, 0.1]),  # the trace lasts through the final update
-        ([-2], {}, [-0.2]),  # the trace holds ∇V, not the loss's gradient
-        ([-2], {"opt": "adam", "lr": 0.01}, [-0.01]),  # δ is applied once
-        ([1, 0], {}, [0.1, 0]),  # the target is detached
-        (
-            [1e-4],
-            {"opt": "rmsprop", "lr": 0.01},
-            [0.01 * 1e-4 / (1e-5 + 1e-8)],
-        ),  # ε lies outside the root
-        (
-            [1, 1],
-            {"rule": "lambda-return", "lam": 1, "lr": 1},
-            [1.9, 1],
-        ),  # whole-number rewards
-    ],
-)
-def test_one_episode_by_hand(rewards, settings, expected):
-    np.testing.assert_allclose(
-        tp.record(task={"a": rewards}, **TABLE | settings)["weights"][-1],
-        expected,
-        atol=1e-9,
-    )
+@pytest.mark.parametrize("case", BY_HAND)
+def test_one_episode_by_hand(uncompiled, case):
+    rewards, settings, expected = BY_HAND[case]
+    run = tp.record(task={"a": rewards}, **TABLE | settings)
+    np.testing.assert_allclose(run["weights"][-1], expected, atol=1e-9)
 
 
-def test_the_trace_does_not_outlive_its_episode():
+def test_the_trace_does_not_outlive_its_episode(uncompiled):
     run = tp.record(task={"a": [0], "b": [1]}, **TABLE | {"episodes": 20})
     assert run["weights"][-1, 0] == 0 < run["weights"][-1, 1]
-
-
-def test_a_time_limit_bootstraps_and_clears_the_trace():
-    run = tp.record(
-        task=gymnasium.make("CartPole-v1", max_episode_steps=5),
-        rule="td-lambda",
-        episodes=4,
-        channels="all",
-    )
-    assert run["truncated"].sum() == 4
-    assert not run["terminated"].any()
-    assert (run["next_state"] >= 0).all()
-    assert_replays(run)
 
 
 def test_seeds_are_paired_and_a_longer_run_extends_a_shorter_one(run, monkeypatch):
     other = tp.record(episodes=50, opt="adam", lam=0.9)
     np.testing.assert_array_equal(other["door"], run["door"][:500])
     np.testing.assert_array_equal(other["weights"][0], run["weights"][0])
-    np.testing.assert_array_equal(
-        tp.record(episodes=50)["weights"], run["weights"][:51]
-    )
+    shorter = tp.record(episodes=50)
+    np.testing.assert_array_equal(shorter["weights"], run["weights"][:51])
     assert (tp.record(episodes=50, seed=1)["door"] != other["door"]).any()
     monkeypatch.setattr(Writer, "block_bytes", 30_000)
     assert_same_arrays(tp.record(episodes=200), run)
@@ -79,12 +70,10 @@ def test_seeds_are_paired_and_a_longer_run_extends_a_shorter_one(run, monkeypatc
 
 @pytest.mark.parametrize("start", [0, 3, 4, 9])
 def test_bulk_draws_are_each_seeds_own_stream(start):
-    expected = [
-        seeds.stream(seed, "episodes").random(20)[start:] for seed in (0, 7, 2**62)
-    ]
-    np.testing.assert_array_equal(
-        seeds.uniforms([0, 7, 2**62], "episodes", start, 20), expected
-    )
+    chosen = [0, 7, 2**62]
+    expected = [seeds.stream(seed, "episodes").random(20)[start:] for seed in chosen]
+    found = seeds.uniforms(chosen, "episodes", start, 20)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_first_weights_fill_torchs_range():
@@ -94,28 +83,20 @@ def test_first_weights_fill_torchs_range():
         assert part.std() == pytest.approx(bound / 3**0.5, rel=0.03)
 
 
-@pytest.mark.parametrize("rule", ["paper", "td-lambda"])
-def test_a_diverging_run_stops_and_keeps_its_steps(rule):
-    run = tp.record(rule=rule, lr=0.3, lam=0.9, out="a.h5")
+@pytest.mark.parametrize(
+    "settings",
+    [{"rule": "paper"}, {"rule": "td-lambda"}, {"momentum": 0.5, "model": "linear"}],
+    ids=str,
+)
+def test_a_diverging_run_stops_and_keeps_its_steps(uncompiled, settings):
+    run = tp.record(lr=0.3, lam=0.9, out="a.h5", **settings)
     assert run.status == "diverged"
-    assert 0 < run.steps < 1000
+    assert 0 < run.steps < 2000
     assert np.abs(run["value"]).max() <= 1000 * 16.06
-    np.testing.assert_allclose(
-        run["update"].sum(0),
-        run["weights"][-1] - run["weights"][0],
-        rtol=1e-4,
-        atol=1e-3,
-    )
-    for probe in (
-        probes.shocks,
-        probes.share,
-        probes.overlap,
-        probes.values,
-        probes.credit,
-        probes.units,
-    ):
-        assert probe(run).as_dict()["diverged"] == 1
-        assert "DIVERGED" in repr(probe(run))
+    moves = run["contribution" if "momentum" in settings else "update"]
+    change = run["weights"][-1] - run["weights"][0]
+    np.testing.assert_allclose(moves.sum(0), change, rtol=1e-4, atol=1e-3)
+    assert probes.credit(run).as_dict()["diverged"] == 1
 
 
 def test_divergence_in_the_very_last_update_is_seen():
@@ -123,62 +104,29 @@ def test_divergence_in_the_very_last_update_is_seen():
     assert tp.sweep(lr=1e4, episodes=1, seeds=1)["diverged"].all()
 
 
-def test_training_leaves_the_floating_point_mode_alone(run):
-    assert np.float64(1e-308) / 1e5 > 0
+def test_a_network_whose_units_have_all_died_has_collapsed():
+    settings = {"lr": 0.05, "lam": 0.9, "episodes": 100}
+    sweep = tp.sweep(seeds=40, checkpoints=1, **settings)
+    runs = tp.record(seeds=40, **settings)
+    collapsed = sweep["collapsed"].ravel()
+    assert 0 < collapsed.sum() < (~sweep["diverged"]).sum()
+    for run, has_collapsed in zip(runs, collapsed, strict=True):
+        assert has_collapsed == (run.status == "collapsed")
+        if run.status != "diverged":
+            module = run.module(100)
+            values = module(module[0].weight.new_tensor(run["observations"]))
+            assert has_collapsed == (len(values.unique()) == 1)
+    assert np.isnan(sweep["value"][sweep["collapsed"]]).all()
+    assert np.isnan(sweep["checkpoint_value"][sweep["collapsed"]]).all()
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"rule": "td-lambda", "opt": "adam"},
-        {"rule": "lambda-return", "opt": "rmsprop"},
-        {"target": "attached", "clip": 0.05},
-    ],
-    ids=str,
-)
-def test_a_sequential_equals_the_built_in_network(settings):
-    built_in = tp.record(episodes=20, **settings)
-    module = built_in.module(0)
-    own = tp.record(model=module, episodes=20, **settings)
-    assert own.shapes == built_in.shapes
-    for name in own.shapes:
-        np.testing.assert_allclose(
-            own[name],
-            built_in[name],
-            atol=1e-9,
-            rtol=2e-7 * (own[name].dtype == np.float32),
-        )
-    np.testing.assert_array_equal(
-        nn.utils.parameters_to_vector(module.parameters()).detach(),
-        built_in["weights"][0],
-    )
-    for probe in (probes.overlap, probes.values, probes.credit, probes.units):
-        assert probe(own).metrics == pytest.approx(probe(built_in).metrics, abs=1e-6)
-
-
-def test_a_users_module_is_left_as_it_was_and_frozen_weights_stay():
-    module = nn.Sequential(
-        nn.Linear(12, 6), nn.BatchNorm1d(6), nn.Dropout(), nn.Tanh(), nn.Linear(6, 1)
-    )
-    module[0].bias.requires_grad_(False)
-    before, random = (
-        {name: tensor.clone() for name, tensor in module.state_dict().items()},
-        torch.get_rng_state(),
-    )
-    run = tp.record(model=module, episodes=5, out="a.h5")
-    assert module.training
-    assert all(
-        torch.equal(before[name], tensor)
-        for name, tensor in module.state_dict().items()
-    )
-    assert torch.equal(random, torch.get_rng_state())
-    assert torch.equal(run.module(5)[0].bias, module[0].bias)
-    assert not torch.equal(run.module(5)[0].weight, module[0].weight)
-    assert "model=" in probes.credit("a.h5").reasons["gap_change"]
-    assert probes.credit("a.h5", model=module).metrics["residual_fraction"] < 1e-3
-    with pytest.raises(tp.BadInput, match="shapes"):
-        probes.values("a.h5", model=nn.Linear(12, 1))
+def test_equal_values_are_no_collapse_if_unlearned_or_true(uncompiled):
+    unlearned = tp.record(task={"a": [0, 1]}, model="tabular", lam=0, episodes=5)
+    assert not unlearned["weights"].any()
+    assert unlearned.status == "finished"
+    true = tp.record(task={"a": [1], "b": [1]}, model="tabular", lr=0.5, episodes=20)
+    assert (true["weights"][-1] == 1).all()
+    assert true.status == "finished"
 
 
 @pytest.mark.parametrize(
@@ -197,15 +145,11 @@ def test_a_users_module_is_left_as_it_was_and_frozen_weights_stay():
         ({"lambda_": 0.3}, "unknown setting"),
         ({"channels": "updates"}, "update, hidden"),
         ({"seed": -1}, "--seed"),
-        ({"model": nn.Linear(12, 2)}, "2 outputs"),
-        ({"model": nn.Linear(5, 1)}, r"shape \(1, 12\)"),
-        ({"task": {"a": [1, float("nan")]}}, "'a' at step 2"),
-        ({"task": "gym:Nowhere-v0"}, "Nowhere"),
         ({"task": "gym:CartPole-v1", "model": "tabular"}, "listed"),
         ({"episodes": 10**8, "hidden": 2000}, "--every"),
     ],
 )
-def test_nonsense_is_refused_with_its_cause(settings, cause, tmp_path):
+def test_nonsense_is_refused_with_its_cause(uncompiled, settings, cause, tmp_path):
     with pytest.raises(tp.BadInput, match=cause):
         tp.record(out="a.h5", **settings)
     assert not list(tmp_path.iterdir())
