@@ -97,12 +97,15 @@ def _peak_over(other: str, tally: "_Tally", result: Result) -> float:
     """The peaks' mean size over another class's, where the two can be compared."""
     tally.rows.steps.require_sizes()
     part = tally.parts.fair_to(other)
-    if part.text:
-        result.about.setdefault("part", part.text)
-        result.notes.append(f"peak_over_{other} compares only {part.text}.")
-
     sizes = tally.sums["mean"][:, part.pieces].sum(1)
     counts = tally.counts[:, part.pieces].sum(1)
+    if part.text:
+        result.about.setdefault("part", part.text)
+        result.notes.append(
+            f"peak_over_{other} compares {counts[PEAK]:.0f} updates with "
+            f"{class_sum(counts, other):.0f}, within {part.text}."
+        )
+
     peak_mean = sizes[PEAK] / counts[PEAK]
     other_mean = class_sum(sizes, other) / class_sum(counts, other)
     return ratio(peak_mean, other_mean, f"the mean size of the {other} steps")

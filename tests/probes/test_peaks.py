@@ -115,6 +115,7 @@ def test_peaks_in_one_part_are_compared_with_that_part(plant, peak_episodes):
 def test_results_say_which_part(plant):
     run = early_peaks(plant, list(range(0, 40, 2)))
     assert "episodes 0:39" in probes.shocks(run).summary
+    assert "compares 20 updates with 19" in probes.shocks(run).notes[1]
     assert "5.1% of the updates and make 7.5%" in probes.share(run).notes[1]
     assert "part" not in probes.shocks(run, window="0:40").about
 
