@@ -10,6 +10,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import agents
 import probing
 import scaling
 import training
@@ -24,6 +25,8 @@ SECTIONS = {
     "settings": training.settings,
     "recording": training.recording,
     "modules": training.modules,
+    "loops": agents.loops,
+    "rows": agents.rows,
     "probes": probing.in_python,
     "questions": training.questions,
     "more-sweeps": training.more_sweeps,

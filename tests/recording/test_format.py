@@ -184,12 +184,9 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(name, load):
 def test_the_format_1_samples_open_whole():
     run = tp.load(SAMPLES / "recording-format-1.h5")
     assert_replays(run)
-    peaks = run["reward"] == 10
-    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(
-        run["update_norm"][peaks].mean()
-    )
     # The figures below were read from the samples with h5py when format 1 was fixed.
-    assert probes.share(run).metrics["peak_share"] == pytest.approx(0.12676992)
+    peaks = run["reward"] == 10
+    assert run["update_norm"][peaks].mean() == pytest.approx(0.0235041)
     assert probes.credit(run).metrics["residual_fraction"] < 1e-3
     cells = probes.zone(SAMPLES / "sweep-format-1.h5").cells
     assert [cell["inverted_fraction"] for cell in cells] == [

@@ -100,8 +100,9 @@ def test_long_datasets_read_across_pieces(monkeypatch):
     journal = started()
     for start in range(0, 100, 20):
         journal.append(steps(*range(start, start + 20)))
-        journal.commit(HEADER)
+        journal.commit(HEADER, tail=steps(*[-1] * 15))
     growing = tp.load("a.h5")
+    assert growing["reward"].tolist() == [*range(100), *[-1] * 15]
     for run in (growing, tp.load(journal.finish(HEADER))):
         assert run.read("reward", slice(17, 63)).tolist() == [*range(17, 63)]
         assert run.take("reward", np.array([99, 0, 40, 0])).tolist() == [99, 0, 40, 0]

@@ -52,6 +52,15 @@ class ChunkWriter:
                 self._submit()
                 self._write(leave=_MOST_WAITING)
 
+    def append_chunk(self, encoded: bytes) -> None:
+        """Add a whole chunk that is compressed already."""
+        assert not self._filled
+        ready: Future[bytes] = Future()
+        ready.set_result(encoded)
+        self._waiting.append(_Waiting(self._length, ready))
+        self._length += len(self._chunk)
+        self._write(leave=0)
+
     def close(self) -> h5py.Dataset:
         """Write what is left, and return the dataset."""
         if self._dataset is None:  # everything fits one chunk, which can be as short

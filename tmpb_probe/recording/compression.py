@@ -15,7 +15,7 @@ _MODULUS = 65535
 _WORDS_A_ROW = 512
 
 
-def deflate(array: Array) -> bytes:
+def _deflate(array: Array) -> bytes:
     """A zlib stream. Data that a sample shows to be dense are only wrapped."""
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     if len(data) > 4 * _SAMPLE_BYTES:
@@ -25,24 +25,18 @@ def deflate(array: Array) -> bytes:
     return isal_zlib.compress(data, 1)
 
 
-def inflate(
-    stream: bytes | memoryview, shape: tuple[int, ...], dtype: np.dtype[np.generic]
-) -> Array:
-    """The inverse of `deflate`. The stream's own checksum guards the data."""
-    size = math.prod(shape) * dtype.itemsize
-    data = isal_zlib.decompress(stream, bufsize=size + 1)
-    return np.frombuffer(data, dtype).reshape(shape)
-
-
 def encode(chunk: Array) -> bytes:
     """A chunk as HDF5 stores it."""
-    stream = deflate(chunk)
+    stream = _deflate(chunk)
     return stream + _fletcher32(stream)
 
 
 def decode(stored: bytes, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    """The inverse of `encode`."""
-    return inflate(memoryview(stored)[:-_CHECKSUM_BYTES], shape, dtype)
+    """The inverse of `encode`. The zlib stream's own checksum guards the data."""
+    stream = memoryview(stored)[:-_CHECKSUM_BYTES]
+    size = math.prod(shape) * dtype.itemsize
+    data = isal_zlib.decompress(stream, bufsize=size + 1)
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _fletcher32(data: bytes) -> bytes:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpb_probe.arrays import BLOCK_BYTES, Array
+from tmpb_probe.arrays import Array
 from tmpb_probe.errors import AlreadyExists
 from tmpb_probe.progress import note
 from tmpb_probe.recording.files import is_replaceable
@@ -22,6 +22,7 @@ from tmpb_probe.recording.journal_file import (
     SIGNATURE,
     SUFFIX,
     JournalFile,
+    Rows,
     entry_parts,
 )
 from tmpb_probe.recording.publish import (
@@ -32,7 +33,58 @@ from tmpb_probe.recording.publish import (
     work_file,
 )
 from tmpb_probe.recording.schema import as_stored
-from tmpb_probe.recording.writer import writing
+from tmpb_probe.recording.sources import piece_rows
+from tmpb_probe.recording.writer import writing_file
+
+
+class _DatasetEnd:
+    """The rows of a dataset that do not fill a chunk yet.
+
+    A commit saves them as short pieces. Once whole, the chunk replaces those, and can
+    be copied into the HDF5 file without being compressed again.
+    """
+
+    def __init__(self, name: str, like: Array) -> None:
+        self._name = name
+        self._chunk_length = piece_rows(like.shape, like.itemsize)
+        self._chunk = np.empty((self._chunk_length, *like.shape[1:]), like.dtype)
+        self._length = 0
+        self._saved = 0
+
+    def add(self, rows: Array) -> list[Rows]:
+        """Take rows, and return the chunks that they complete."""
+        whole = []
+        while len(rows):
+            filled = self._length % self._chunk_length
+            count = min(len(rows), self._chunk_length - filled)
+            self._chunk[filled : filled + count] = rows[:count]
+            rows = rows[count:]
+            self._length += count
+            if filled + count == self._chunk_length:
+                first_row = self._length - self._chunk_length
+                whole.append(Rows(self._name, first_row, self._chunk))
+                self._chunk = np.empty_like(self._chunk)
+                self._saved = self._length
+        return whole
+
+    def unsaved(self) -> list[Rows]:
+        """The rows that no piece holds yet. An empty dataset gets an empty piece."""
+        if 0 < self._length == self._saved:
+            return []
+        start = self._saved % self._chunk_length
+        rows = self._chunk[start : self._length % self._chunk_length]
+        piece = Rows(self._name, self._saved, rows)
+        self._saved = self._length
+        return [piece]
+
+    def followed_by(self, rows: Array) -> list[Rows]:
+        """Pieces that come after the dataset's end, without becoming part of it."""
+        rows = rows.astype(self._chunk.dtype, copy=False)
+        length = self._chunk_length
+        return [
+            Rows(self._name, self._length + start, rows[start : start + length])
+            for start in range(0, len(rows), length)
+        ]
 
 
 class Journal:
@@ -47,18 +99,16 @@ class Journal:
         self.path = work_file(self._target, SUFFIX)
         self._file = self.path.open("xb")
         self._file.write(SIGNATURE)
-        self._waiting: dict[str, list[Array]] = {}
-        self._waiting_bytes = 0
+        self._ends: dict[str, _DatasetEnd] = {}
         self._failure: OSError | None = None
 
     def append(self, block: Mapping[str, Any]) -> None:
         """Add rows to each of the named datasets. They count from the next commit."""
         for name, rows in block.items():
             array = as_stored(name, rows)
-            self._waiting.setdefault(name, []).append(array)
-            self._waiting_bytes += array.nbytes
-        if self._waiting_bytes > BLOCK_BYTES:
-            self._write_waiting()
+            whole_chunks = self._end(name, array).add(array)
+            if whole_chunks:
+                self._write(entry_parts(whole_chunks), sync=False)
 
     def commit(self, header: Header, tail: Mapping[str, Any] | None = None) -> None:
         """Make what was appended the run that `tp.load` opens, as `cut short`.
@@ -67,10 +117,7 @@ class Journal:
         """
         if header.status == "finished":
             header = replace(header, status="cut short")
-        provisional = {
-            name: as_stored(name, rows) for name, rows in (tail or {}).items()
-        }
-        self._commit(header, provisional)
+        self._commit(header, tail or {})
 
     def finish(self, header: Header) -> Path:
         """Turn the journal into an HDF5 file, and return that file's path."""
@@ -104,15 +151,19 @@ class Journal:
         with suppress(OSError):  # on Windows, a reader may hold it open
             self.path.unlink()
 
-    def _commit(self, header: Header, provisional: Mapping[str, Array]) -> None:
-        self._write_waiting()
-        self._write(entry_parts(provisional, header.to_attributes()), sync=True)
+    def _end(self, name: str, like: Array) -> _DatasetEnd:
+        if name not in self._ends:
+            self._ends[name] = _DatasetEnd(name, like)
+        return self._ends[name]
 
-    def _write_waiting(self) -> None:
-        joined = {name: np.concatenate(parts) for name, parts in self._waiting.items()}
-        self._waiting = {}
-        self._waiting_bytes = 0
-        self._write(entry_parts(joined), sync=False)
+    def _commit(self, header: Header, tail: Mapping[str, Any]) -> None:
+        provisional = []
+        for name, rows in tail.items():
+            array = as_stored(name, rows)
+            provisional += self._end(name, array).followed_by(array)
+        unsaved = [rows for end in self._ends.values() for rows in end.unsaved()]
+        self._write(entry_parts(unsaved), sync=False)
+        self._write(entry_parts(provisional, header.to_attributes()), sync=True)
 
     def _write(self, parts: list[bytes], sync: bool) -> None:
         if self._failure:  # an entry after a torn one could never be read
@@ -135,9 +186,13 @@ class Journal:
     def _convert(self, header: Header, target: Path) -> None:
         with (
             closing(JournalFile(self.path)) as journal,
-            writing(target, self._force, rescue=True) as writer,
+            writing_file(target, self._force, rescue=True) as writer,
         ):
             for name, dataset in journal.datasets().items():
                 for number in range(len(dataset.piece_starts)):
-                    writer.append({name: dataset.read_piece(number)})
+                    chunk = dataset.stored_chunk(number)
+                    if chunk is None:
+                        writer.append({name: dataset.read_piece(number)})
+                    else:
+                        writer.append_chunk(name, dataset[:0], chunk)
             writer.finish(header)

@@ -1,9 +1,9 @@
 """The layout of a journal: a file that only grows, so that a kill cannot spoil it.
 
 After the signature come entries. Each is the length and the CRC-32 of a JSON text, that
-text, and then the compressed pieces that it lists. An entry with attributes is a
-commit: the run consists of all plain entries before the last commit, and that commit's
-own pieces.
+text, and then the pieces that it lists, compressed as HDF5's chunks are. An entry with
+attributes is a commit: the run consists of all plain entries before the last commit,
+and that commit's own pieces. A piece replaces any earlier ones from its first row on.
 """
 
 import json
@@ -13,7 +13,7 @@ import struct
 import threading
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -26,7 +26,7 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadFile
 from tmpb_probe.recording.attributes import Attributes, refuse_newer
 from tmpb_probe.recording.checked_file import MAX_CHUNK_BYTES, reading
-from tmpb_probe.recording.compression import deflate, inflate
+from tmpb_probe.recording.compression import decode, encode
 from tmpb_probe.recording.sources import InPieces, piece_rows
 
 SUFFIX = ".journal"
@@ -39,6 +39,7 @@ _BEST_ZLIB_RATIO = 1032
 @dataclass(frozen=True)
 class _Piece:
     dataset: str
+    first_row: int
     dtype: str
     shape: tuple[int, ...]
     stored_bytes: int
@@ -55,18 +56,26 @@ class _Placed(NamedTuple):
     position: int
 
 
+class Rows(NamedTuple):
+    """What becomes one piece."""
+
+    dataset: str
+    first_row: int
+    array: Array
+
+
 def entry_parts(
-    arrays: Mapping[str, Array], attributes: Attributes | None = None
+    all_rows: Sequence[Rows], attributes: Attributes | None = None
 ) -> list[bytes]:
     """The bytes of one entry, in order."""
     pieces = []
     streams = []
-    for name, array in arrays.items():
-        length = piece_rows(array.shape, array.itemsize)
-        for start in range(0, max(1, len(array)), length):
-            rows = array[start : start + length]
-            streams.append(deflate(rows))
-            pieces.append(_Piece(name, rows.dtype.str, rows.shape, len(streams[-1])))
+    for dataset, first_row, array in all_rows:
+        stream = encode(array)
+        streams.append(stream)
+        pieces.append(
+            _Piece(dataset, first_row, array.dtype.str, array.shape, len(stream))
+        )
     text = json.dumps(msgspec.to_builtins(_Entry(pieces, attributes))).encode()
     return [_LENGTH_AND_CRC.pack(len(text), zlib.crc32(text)) + text, *streams]
 
@@ -83,13 +92,16 @@ class JournalFile:
             self.attributes, self._committed = self._last_commit()
         refuse_newer(self.attributes.format_version, path)
 
-    def datasets(self) -> dict[str, "_JournalDataset"]:
+    def datasets(self) -> dict[str, "JournalDataset"]:
         """Each dataset, by name."""
         by_name: dict[str, list[_Placed]] = {}
         for placed in self._committed:
-            by_name.setdefault(placed.piece.dataset, []).append(placed)
+            own = by_name.setdefault(placed.piece.dataset, [])
+            while own and own[-1].piece.first_row >= placed.piece.first_row:
+                own.pop()
+            own.append(placed)
         with reading(self.path):
-            return {name: _JournalDataset(self, own) for name, own in by_name.items()}
+            return {name: JournalDataset(self, own) for name, own in by_name.items()}
 
     def read(self, placed: _Placed) -> bytes:
         """One piece, as stored."""
@@ -138,7 +150,9 @@ class JournalFile:
             yield entry, placed
 
 
-class _JournalDataset(InPieces):
+class JournalDataset(InPieces):
+    """Slices of one dataset's rows."""
+
     def __init__(self, file: JournalFile, pieces: list[_Placed]) -> None:
         self._file = file
         self._pieces = pieces
@@ -151,14 +165,23 @@ class _JournalDataset(InPieces):
             if not alike or not 0 <= declared_bytes <= possible_bytes:
                 raise ValueError(f"the pieces of `{piece.dataset}` do not fit together")
         edges = [0, *accumulate(piece.shape[0] for piece, _ in pieces)]
-        self._starts = edges[:-1]
+        self._starts = [piece.first_row for piece, _ in pieces]
+        if self._starts != edges[:-1]:
+            raise ValueError(f"`{first.dataset}` lacks some of its rows")
         self.shape = (edges[-1], *first.shape[1:])
 
     @property
     def piece_starts(self) -> list[int]:
         return self._starts
 
+    def stored_chunk(self, number: int) -> bytes | None:
+        """A piece as it is stored, if it is as long as a chunk."""
+        placed = self._pieces[number]
+        if placed.piece.shape[0] != piece_rows(self.shape, self.dtype.itemsize):
+            return None
+        return self._file.read(placed)
+
     def read_piece(self, number: int) -> Array:
         placed = self._pieces[number]
         with reading(self._file.path):
-            return inflate(self._file.read(placed), placed.piece.shape, self.dtype)
+            return decode(self._file.read(placed), placed.piece.shape, self.dtype)

@@ -1,7 +1,7 @@
 """Blocks of rows go in; a recording, in memory or in a file, comes out."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +53,16 @@ class FileWriter(Writer):
         self._writers: dict[str, ChunkWriter] = {}
 
     def _append(self, name: str, rows: Array) -> None:
+        self._writer(name, rows).append(rows)
+
+    def append_chunk(self, name: str, like: Array, encoded: bytes) -> None:
+        """Add a compressed chunk to a dataset that so far has whole chunks only."""
+        self._writer(name, like).append_chunk(encoded)
+
+    def _writer(self, name: str, like: Array) -> ChunkWriter:
         if name not in self._writers:
-            self._writers[name] = ChunkWriter(self._file, name, rows, self._pool)
-        self._writers[name].append(rows)
+            self._writers[name] = ChunkWriter(self._file, name, like, self._pool)
+        return self._writers[name]
 
     def finish(self, header: Header) -> dict[str, Array]:
         thinned = "kept_step" in self._writers
@@ -80,10 +87,16 @@ class FileWriter(Writer):
 
 
 @contextmanager
-def writing(target: Path | None, force: bool, rescue: bool = False) -> Iterator[Writer]:
-    """A writer to the target or, if there is none, to memory."""
-    if target is None:
-        yield Writer()
-        return
+def writing_file(
+    target: Path, force: bool, rescue: bool = False
+) -> Iterator[FileWriter]:
+    """A writer to a file, which appears once the block has ended well."""
     with creating(target, force, rescue) as file, Pool() as pool:
         yield FileWriter(file, pool)
+
+
+def writing(target: Path | None, force: bool) -> AbstractContextManager[Writer]:
+    """A writer to the target or, if there is none, to memory."""
+    if target is None:
+        return nullcontext(Writer())
+    return writing_file(target, force)
