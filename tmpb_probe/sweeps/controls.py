@@ -12,6 +12,7 @@ from tmpb_probe.settings import Settings, checked
 from tmpb_probe.tasks import reward_controls
 from tmpb_probe.tasks.base import Task
 from tmpb_probe.tasks.doors import RewardTable
+from tmpb_probe.tasks.two_door_parameters import overruled_by
 
 
 class Need(NamedTuple):
@@ -160,10 +161,5 @@ def control(name: str) -> Control:
 
 
 def _reward_control(name: str) -> Control:
-    overrules: tuple[str, ...] = ()
-    if name == "no-end":
-        overrules = ("end_reward",)
-    elif name.startswith("peak-at-"):
-        overrules = ("peak_step",)
     derived = {"task": lambda run: _changed_task(run.task, name, run.gamma)}
-    return Control(name, derived=derived, overrules=overrules)
+    return Control(name, derived=derived, overrules=overruled_by(name))
