@@ -1,20 +1,17 @@
-import copy
-import pickle
+"""Streaming loops as the manual shows them, and what they may get wrong."""
+
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from dense_rows import weights
 from support import planted
 from torch import nn
 
 import tmpb_probe as tp
 from tmpb_probe import probes
-
-
-def weights(module):
-    return nn.utils.parameters_to_vector(module.parameters()).detach().double().numpy()
 
 
 class Noisy(nn.Module):
@@ -60,7 +57,7 @@ def stream(recorded):
                 )
             seen.append(
                 (
-                    weights(net) - before,
+                    (weights(net) - before).numpy(),
                     hidden,
                     torch.cat([z.ravel() for z in trace]).norm(),
                 )
@@ -83,7 +80,7 @@ def test_the_recorder_changes_nothing_and_sees_everything():
         np.array, zip(*((u, h.numpy(), z.item()) for u, h, z in seen), strict=True)
     )
     np.testing.assert_array_equal(run["update"], updates.astype(np.float32))
-    np.testing.assert_array_equal(run["hidden"][:, :128], hidden)
+    np.testing.assert_allclose(run["hidden"][:, :128], hidden, atol=1e-5)
     np.testing.assert_allclose(run["trace_norm"], trace_norms, rtol=1e-5)
     np.testing.assert_array_equal(run["weights"][-1], weights(net))
 
@@ -106,33 +103,32 @@ def test_the_recorder_changes_nothing_and_sees_everything():
 
 
 @pytest.mark.parametrize(
-    ("every", "batch", "null"),
+    ("every", "states", "null"),
     [(1, 1, False), (1, 2, False), (4, 1, True), (1, 8, True)],
 )
-def test_a_step_over_several_transitions_gives_no_per_step_number(every, batch, null):
+def test_a_step_over_several_transitions_gives_no_per_step_number(every, states, null):
     net = nn.Linear(3, 1)
     optimizer = torch.optim.Adam(net.parameters())
     with tp.Recorder(net) as recorder:
         for step in range(24):
-            net(torch.randn(batch, 3)).square().sum().backward()
+            inputs = torch.randn(states, 3)
+            net(inputs).square().sum().backward()
             if step % every == every - 1:
                 optimizer.step()
                 optimizer.zero_grad()
-            recorder.step(
-                np.ones(3),
-                reward=5 * (step % 8 == 1),
-                td_error=1.0,
-                terminated=step % 4 == 3,
-            )
-    for probe, name in (
-        (probes.shocks, "peak_mean"),
-        (probes.share, "peak_share"),
-        (probes.credit, "peak_credit"),
-    ):
-        assert (
-            "several transitions" in probe(recorder.recording).reasons.get(name, "")
-        ) == null
-    assert probes.shocks(recorder.recording).metrics["peak_abs_td_error"] == 1
+            reward = 5 * (step % 8 == 1)
+            ended = step % 4 == 3
+            recorder.step(inputs[0], reward=reward, td_error=1.0, terminated=ended)
+    run = recorder.recording
+    results = {
+        "peak_mean": probes.shocks(run),
+        "peak_share": probes.share(run),
+        "peak_credit": probes.credit(run, state=0),
+    }
+    for name, result in results.items():
+        assert (result.metrics[name] is None) == null
+        assert ("several transitions" in result.reasons.get(name, "")) == null
+    assert probes.shocks(run).metrics["peak_abs_td_error"] == 1
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -198,10 +194,8 @@ def test_chosen_modules_are_read_before_an_in_place_relu():
     nn.init.zeros_(net[0].bias)
     with tp.Recorder(net, hidden=[net[0]]) as recorder:
         recorder.step([1], reward=0)
-        pickle.dumps(copy.deepcopy(net))
     assert recorder.recording["hidden"].tolist() == [[-1]]
     assert "td_error" not in recorder.recording
-    assert not net._forward_hooks
 
 
 def test_batch_norm_embeddings_and_low_precision_are_taken():

@@ -196,7 +196,9 @@ NETS = {
         (4,),
     ),
     "attention": (
-        headed(12, lambda: nn.TransformerEncoderLayer(4, 2, 8, 0, batch_first=True)),
+        headed(
+            12, lambda: nn.TransformerEncoderLayer(4, 2, 8, 0, "gelu", batch_first=True)
+        ),
         (3, 4),
     ),
     "folded": (Folded, (3, 4)),

@@ -16,6 +16,11 @@ class Batch:
     ids: Array
     td_error: Array | None
 
+    @property
+    def stated(self) -> Array:
+        """A mask of the rows that are a transition's."""
+        return np.asarray(self.ids != NO_TRANSITION)
+
 
 @dataclass(eq=False)
 class Round:
@@ -37,7 +42,7 @@ class Round:
     def owners(self, positions: set[int]) -> dict[int, Batch]:
         """The batch of the layers' calls that came after so many batches.
 
-        A batch is stated before its forward pass, unless the last one has none after it.
+        Batches come before their forward passes, unless none follows the last.
         """
         count = len(self.batches)
         if not count:

@@ -28,6 +28,14 @@ def tap_calls(parts: Iterable[nn.Module], listener: Listener, exits: ExitStack) 
         exits.callback(tap.remove)
 
 
+def is_compiled(part: nn.Module) -> bool:
+    """Whether `part.compile()` was called."""
+    call = vars(part).get(_SLOT)
+    while isinstance(call, _Tap):
+        call = call.replaced
+    return call is not None
+
+
 class _Tap:
     def __init__(self, part: nn.Module, listener: Listener) -> None:
         self.part = part

@@ -10,7 +10,7 @@ from tmpb_probe.agents.motion import Momentum, Motion
 from tmpb_probe.agents.watches import Course, Watches
 from tmpb_probe.agents.weights import ModuleState, Weights
 from tmpb_probe.arrays import Array
-from tmpb_probe.momentum import NEGLIGIBLE, sum_backwards, tail_steps
+from tmpb_probe.momentum import NEGLIGIBLE, tail_steps
 
 MAX_HELD_BYTES = 4 << 30
 # A weight with no gradient keeps its momentum. It is waited for this many tails.
@@ -104,17 +104,24 @@ class Follower(Generic[Rows]):
             count = len(self._held) - 1
         if count <= 0 or 3 * count < len(self._held) - count:
             return []
-        settled = self.provisional()[:count]
+        settled = self._settle(count)
         del self._held[:count]
         return settled
 
     def provisional(self) -> list[Settled[Rows]]:
         """All held steps, as they are if the run ends here."""
-        if not self._held:
-            return []
-        sums = np.stack([step.terms for step in self._held])
-        sum_backwards(sums, [step.decay for step in self._held[1:]])
-        return list(map(Settled, self._held, sums))
+        return self._settle(len(self._held))
+
+    def _settle(self, count: int) -> list[Settled[Rows]]:
+        """Xₖ = termsₖ + βₖ₊₁ Xₖ₊₁. A running sum, as a copy of all terms is slow."""
+        settled = []
+        later: Array | float = 0.0
+        for position, step in reversed(list(enumerate(self._held))):
+            sums = step.terms + later
+            later = step.decay * sums
+            if position < count:
+                settled.append(Settled(step, sums))
+        return settled[::-1]
 
     def _hold(self, change: Change[Rows], course: Course) -> Held[Rows]:
         motion = change.motion
@@ -130,7 +137,8 @@ class Follower(Generic[Rows]):
         moved_between_steps = course.start - self._watched
         self._watched = course.end
         other_credit = np.einsum("wi,i", course.mean_gradient, shares.other_update)
-        terms = np.vstack([motion.scale, motion.scale * course.mean_gradient])
+        scale = np.broadcast_to(motion.scale, shares.carried.shape)
+        terms = np.vstack([scale, scale * course.mean_gradient])
         return Held(
             rows=change.rows,
             terms=terms,
@@ -140,20 +148,25 @@ class Follower(Generic[Rows]):
             other_update=shares.other_update,
             watched=course.end,
             other_credit=other_credit + moved_between_steps,
-            nbytes=2 * terms.nbytes + 4 * motion.entry.nbytes + change.rows_bytes,
+            nbytes=2 * terms.nbytes + 4 * scale.nbytes + change.rows_bytes,
         )
 
     def _count_settled(self) -> int:
         if len(self._held) < 2:
             return 0
-        decays = np.array([step.decay[self._samples] for step in self._held], float)
-        entered = np.array([step.entry[self._samples] != 0 for step in self._held])
+        decays = np.array([self._sampled(step.decay) for step in self._held], float)
+        entered = np.array([self._sampled(step.entry) for step in self._held], bool)
         left = np.cumprod(decays[:0:-1], axis=0)[::-1]
         waiting = (entered[:-1] & (left >= NEGLIGIBLE)).any(axis=1)
         count = int(np.argmax([*waiting, True]))
 
         longest = _MAX_TAILS * tail_steps(decays[decays < 1].max(initial=0))
         return max(count, len(self._held) - 1 - longest)
+
+    def _sampled(self, vector: Array) -> Array:
+        if vector.ndim:
+            return vector[self._samples]
+        return vector.repeat(len(self._samples))
 
 
 def by_column(entries: Iterator[dict[str, Array]]) -> dict[str, list[Array]]:

@@ -14,14 +14,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.parametrize import ParametrizationList
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tmpb_probe.agents.batches import Round
-from tmpb_probe.agents.call_taps import tap_calls
+from tmpb_probe.agents.batches import Batch, Round
+from tmpb_probe.agents.call_taps import is_compiled, tap_calls
 from tmpb_probe.agents.twin import weights_behind
 from tmpb_probe.agents.weights import Weights
 
 _MIXED = -1  # in place of a number of rows
 # Gradients that no optimizer takes are forgotten after this many steps of others.
 _ROUNDS_KEPT = 8
+_SINGLE_CALLS_TRACED = 300
 
 
 @dataclass(eq=False)
@@ -69,6 +70,8 @@ class LayerCalls:
         self._exits = exits
         self._frames: list[_Frame] = []
         self._hooked: set[int] = set()
+        self._batch_sizes: set[int] = set()
+        self._single_calls = 0
         self._on_the_way: dict[int, list[Arrival]] = {}
         self._held: dict[int, list[Arrival]] = {}
         self._raw_gradients: dict[int, Tensor] = {}  # before any clipping or unscaling
@@ -83,9 +86,14 @@ class LayerCalls:
         layers = [
             part
             for part, under in self._under.items()
-            if under or isinstance(part, _BatchNorm)
+            if (under or isinstance(part, _BatchNorm)) and not _only_chains(part)
         ]
         tap_calls(layers, self._on_call, exits)
+
+    def state(self, batch: Batch) -> None:
+        """Add a batch to the round."""
+        self.round.state(batch)
+        self._batch_sizes.add(len(batch.ids))
 
     def take(
         self, stepped: list[int]
@@ -106,7 +114,7 @@ class LayerCalls:
     def _on_call(
         self, part: nn.Module, call: Callable[..., Any], args: Any, kwargs: Any
     ) -> Any:
-        if not torch.is_grad_enabled():
+        if not torch.is_grad_enabled() or self._is_acting(args):
             return call(*args, **kwargs)
         if args and self._is_plain_linear(part):
             output = call(*args, **kwargs)
@@ -122,6 +130,21 @@ class LayerCalls:
         self._note_other(part, frame, (args, kwargs), output)
         return output
 
+    def _is_acting(self, args: Any) -> bool:
+        """Many loops choose each action with gradients on, and never use those."""
+        if self._frames or 1 in self._batch_sizes:
+            return False
+        if not args or not isinstance(args[0], Tensor):
+            return False
+        shape = args[0].shape
+        if len(shape) > 1 and shape[0] > 1:
+            return False
+        # One axis may also hold a number for each row, as an Embedding's input does.
+        if len(shape) == 1 and shape[0] in self._batch_sizes:
+            return False
+        self._single_calls += 1
+        return bool(self._batch_sizes) and self._single_calls > _SINGLE_CALLS_TRACED
+
     def _is_plain_linear(self, part: nn.Module) -> bool:
         return (
             type(part).forward is nn.Linear.forward
@@ -134,7 +157,7 @@ class LayerCalls:
     def _note_linear(self, part: nn.Module, inputs: Tensor, output: Tensor) -> None:
         rows = 1
         if inputs.ndim > 1:
-            rows = len(inputs)
+            rows = inputs.shape[0]
         calls = []
         trained = self._trained(self._under[part])
         if trained and output.requires_grad:
@@ -148,11 +171,14 @@ class LayerCalls:
         self, part: nn.Module, frame: _Frame, arguments: Any, output: Any
     ) -> None:
         """It answers for the parameters that no call inside it traced by row."""
-        inputs = _tensors(arguments)
+        args, kwargs = arguments
+        inputs = _tensors(*args, *kwargs.values())
         outputs = [tensor for tensor in _tensors(output) if tensor.requires_grad]
         rows = _MIXED
         if inputs and all(t.shape[:1] == inputs[0].shape[:1] for t in outputs):
             rows = (*inputs[0].shape, 1)[0]
+        if set(frame.rows_of.values()) == {1} and inputs and inputs[0].ndim == 1:
+            rows = 1  # one state with no batch axis
         if outputs and _uses_batch_statistics(part):
             self.round.coupled = "BatchNorm in training mode"
 
@@ -188,6 +214,8 @@ class LayerCalls:
     def _trained(self, indices: list[int]) -> list[int]:
         """Those that are not frozen, which are listened to from now on."""
         trained = [k for k in indices if self._weights.parameters[k].requires_grad]
+        if self._hooked.issuperset(trained):
+            return trained
         for index in set(trained) - self._hooked:
             parameter = self._weights.parameters[index]
             before = parameter.register_hook(partial(self._before_adding, index))
@@ -198,14 +226,15 @@ class LayerCalls:
         return trained
 
     def _listen(self, call: Call, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-        if self._recent is not None and not self.round.coupled:
+        if self._recent and call.rows > 1 and not self.round.coupled:
             self._look_for_coupling(call.rows, inputs, self._recent)
         for position, output in enumerate(outputs):
-            if not output.requires_grad:
+            if output.grad_fn is None:
                 continue
             source = _whole(output)
-            source.register_hook(partial(self._arrive, call, position))
-            if self._recent is not None and source.grad_fn is not None:
+            arrive = partial(self._arrive, call, position, source.output_nr)
+            source.grad_fn.register_prehook(arrive)
+            if self._recent is not None and call.rows > 1:
                 self._recent.append((get_gradient_edge(source), call.rows))
 
     def _look_for_coupling(
@@ -214,7 +243,7 @@ class LayerCalls:
         """The even rows of a layer's input must not depend on earlier odd rows."""
         earlier = [edge for edge, count in recent if count == rows]
         for tensor in inputs:
-            if rows < 2 or not earlier or not tensor.requires_grad:
+            if not earlier or not tensor.requires_grad:
                 continue
             if tensor.shape[:1] != (rows,):
                 continue
@@ -229,7 +258,8 @@ class LayerCalls:
                     if (gradient.reshape(rows, -1)[1::2].abs() > 0).any():
                         self.round.coupled = "an operation between two layers"
 
-    def _arrive(self, call: Call, output: int, gradient: Tensor | None) -> None:
+    def _arrive(self, call: Call, output: int, slot: int, gradients: Any) -> None:
+        gradient = gradients[slot]
         if gradient is None:
             return
         backward_pass = torch._C._current_graph_task_id()
@@ -259,16 +289,20 @@ class LayerCalls:
         self._raw_gradients[index] = parameter.grad.detach().clone()
 
 
-def _tensors(tree: Any) -> list[Tensor]:
-    if isinstance(tree, Tensor):
-        return [tree]
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+def _tensors(*trees: Any) -> list[Tensor]:
+    tensors = []
+    for tree in trees:
+        if isinstance(tree, Tensor):
+            tensors.append(tree)
+        else:
+            tensors += [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return tensors
 
 
 def _kept(tensor: Tensor) -> Tensor:
     """A loop may refill its own tensors, but not the results of its layers."""
-    if tensor.grad_fn is None:
-        return tensor.detach().clone()
+    if not tensor.requires_grad:
+        return tensor.clone()
     return tensor.detach()
 
 
@@ -280,6 +314,11 @@ def _whole(output: Tensor) -> Tensor:
     if base.is_contiguous() and output.is_contiguous():
         return base
     return output
+
+
+def _only_chains(part: nn.Module) -> bool:
+    """Its layers answer for all that it does, so it can be spared a tap."""
+    return type(part) is nn.Sequential and not is_compiled(part)
 
 
 def _uses_batch_statistics(part: nn.Module) -> bool:

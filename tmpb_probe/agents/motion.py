@@ -1,30 +1,30 @@
 """An optimizer's step as vectors over the weights, and whose momentum it spends."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tmpb_probe.agents.optimizer_rules import Rule
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
-from tmpb_probe.agents.weights import Weights, norms
+from tmpb_probe.agents.weights import Weights, norm
 from tmpb_probe.arrays import Array
 
 
 class Motion:
     """m ← decay ⊙ m + entry ⊙ g + other_entry, and Δw = scale ⊙ m + other_move.
 
-    It starts as no step at all.
+    It starts as no step at all. What is equal for all weights stays one number.
     """
 
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self.decay = np.ones(weights.count, weights.dtype)
-        self.scale = np.zeros_like(self.decay)
-        self.entry = np.zeros_like(self.decay)
-        self.gradient = np.zeros_like(self.decay)
-        self.other_entry = np.zeros_like(self.decay)
-        self.other_move = np.zeros_like(self.decay)
+        zero = np.zeros((), weights.dtype)
+        self.decay: Array = np.ones((), weights.dtype)
+        self.scale: Array = zero
+        self.entry: Array = zero
+        self.gradient: Array = zero
+        self.other_entry: Array = zero
+        self.other_move: Array = zero
 
     def include(self, step: OptimizerStep) -> None:
         """Add a step, which must not share parameters with an earlier one."""
@@ -39,25 +39,39 @@ class Motion:
                 else:
                     entry = entry / root
 
-            self.decay[span] = rule.decay
-            self.scale[span] = scale
-            self.entry[span] = rule.sign * entry
-            self.gradient[span] = step.gradient[span]
+            self.decay = self._with(self.decay, span, rule.decay)
+            self.scale = self._with(self.scale, span, scale)
+            self.entry = self._with(self.entry, span, rule.sign * entry)
+            self.gradient = self._with(self.gradient, span, step.gradient[span])
             if rule.weight_decay:
-                self.other_entry[span] += entry * rule.weight_decay * before
+                pull = entry * rule.weight_decay * before
+                self.other_entry = self._with(self.other_entry, span, pull)
             if rule.shrink:
-                self.other_move[span] = -rule.shrink * before
-        if step.first_momentum is not None:
-            self.other_entry += self.decay * step.first_momentum
+                pull = -rule.shrink * before
+                self.other_move = self._with(self.other_move, span, pull)
 
     def include_plain(self, where: Array, move: Array) -> None:
         """Add a move that is its own gradient, for the weights of a mask."""
-        np.copyto(self.decay, 0, where=where)
-        np.copyto(self.scale, 1, where=where)
-        np.copyto(self.entry, 1, where=where)
-        np.copyto(self.gradient, move, where=where)
+        self.decay = np.where(where, 0, self.decay)
+        self.scale = np.where(where, 1, self.scale)
+        self.entry = np.where(where, 1, self.entry)
+        self.gradient = np.where(where, move, self.gradient)
 
-    def _runs(self, step: OptimizerStep) -> Iterator[tuple[slice, Rule]]:
+    def inherit(self, momentum: Array | None) -> None:
+        """Once all steps are included, add momentum from before the recording."""
+        if momentum is not None:
+            self.other_entry = self.other_entry + self.decay * momentum
+
+    def _with(self, vector: Array, span: slice, entries: Array | float) -> Array:
+        count = self._weights.count
+        if span.stop - span.start == count:
+            return np.asarray(entries, vector.dtype)
+        if not vector.ndim:
+            vector = np.full(count, vector)
+        vector[span] = entries
+        return vector
+
+    def _runs(self, step: OptimizerStep) -> list[tuple[slice, Rule]]:
         """Neighbouring parameters with one rule, joined."""
         runs: list[tuple[slice, Rule]] = []
         for index, rule in step.rules.items():
@@ -66,7 +80,7 @@ class Motion:
                 earlier, _ = runs.pop()
                 span = slice(earlier.start, span.stop)
             runs.append((span, rule))
-        return iter(runs)
+        return runs
 
 
 class Shares(NamedTuple):
@@ -92,12 +106,13 @@ class Momentum:
         carried = motion.decay * self._rows
         self._rows = carried + motion.entry * rows_gradient
         self._other *= motion.decay
-        self._other += motion.entry * (motion.gradient - rows_gradient)
         self._other += motion.other_entry
+        if rows_gradient is not motion.gradient:
+            self._other += motion.entry * (motion.gradient - rows_gradient)
         other_update = motion.scale * self._other + motion.other_move
 
         moved = end - start
-        miss = norms(motion.scale * self._rows + other_update - moved)
-        allowed = (0.01 + 32 * self._resolution) * norms(moved)
-        wrong = miss > allowed and miss > allowed + self._resolution * norms(end)
+        miss = norm(motion.scale * self._rows + other_update - moved)
+        allowed = (0.01 + 32 * self._resolution) * norm(moved)
+        wrong = miss > allowed and miss > allowed + self._resolution * norm(end)
         return Shares(carried, other_update, explained=not wrong)

@@ -67,7 +67,7 @@ class Observer:
                 "from the first optimizer step on, even for a single transition"
             )
         self._become("batches")
-        self._layers.round.state(batch)
+        self._layers.state(batch)
 
     def decide(self, transitions: Transitions) -> None:
         """If the loop has just learned for the first time, tell from what."""
@@ -110,7 +110,7 @@ class Observer:
         self._release_waiting()
 
     def end(self, interrupted: bool) -> ModuleState | None:
-        """The module at the end. An interrupted stream ends with its last transition."""
+        """The module at the end. A stream, if interrupted, ends at its last step."""
         if self.kind == "unknown":
             self._become("batches")
         if interrupted and self.kind == "stream":

@@ -8,6 +8,7 @@ optimizer divides the rate, or what enters m, by √(second moment / correction)
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, optim
@@ -48,18 +49,22 @@ def name_of(optimizer: optim.Optimizer) -> str:
 
 def has_momentum(optimizer: optim.Optimizer) -> bool:
     """Whether its settings or its state, whatever its class, name a momentum."""
-    some_state = next(iter(optimizer.state.values()), {})
-    for entries in (*optimizer.param_groups, some_state):
-        for name, entry in entries.items():
-            if not _MOMENTUM_NAMES.fullmatch(str(name)):
-                continue
-            if isinstance(entry, Tensor) and not is_followed(optimizer):
+    for group in optimizer.param_groups:
+        for name in _momentum_names(tuple(group)):
+            decay = group[name]
+            if isinstance(decay, tuple | list):  # betas
+                decay = decay[0]
+            if decay:
                 return True
-            if name == "betas":
-                entry = entry[0]
-            if entries is not some_state and entry:
-                return True
-    return False
+    if isinstance(optimizer, _FOLLOWED):
+        return False
+    some_state: Settings = next(iter(optimizer.state.values()), {})
+    return bool(_momentum_names(tuple(some_state)))
+
+
+@cache
+def _momentum_names(names: tuple[Any, ...]) -> list[Any]:
+    return [name for name in names if _MOMENTUM_NAMES.fullmatch(str(name))]
 
 
 def has_weight_decay(optimizer: optim.Optimizer) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from tmpb_probe.agents.call_taps import tap_calls
-from tmpb_probe.agents.weights import Weights, as_array, norms
+from tmpb_probe.agents.weights import Weights, as_array, norm
 from tmpb_probe.arrays import Array
 
 SEVERAL = "one optimizer step covers several transitions"
@@ -26,7 +26,7 @@ class OwnSteps:
         self._module = module
         self._weights = weights
         self._states: Counter[nn.Module] = Counter()
-        self._inputs: list[Tensor] = []
+        self._inputs: list[Array] = []
         self._latest_step: tuple[Array, Array, float | None] | None = None
         self._gradients: dict[Tensor, Tensor | None] = {}
         self.outputs = 0  # of the module for one state, once that is known
@@ -82,8 +82,8 @@ class OwnSteps:
         start, end, latest_error = self._latest_step
         if not latest_error:
             return False
-        size = norms(end - start) * abs(td_error / latest_error)
-        return bool(size < 10 * self._weights.resolution * norms(weights))
+        size = norm(end - start) * abs(td_error / latest_error)
+        return bool(size < 10 * self._weights.resolution * norm(weights))
 
     def _forget(self) -> None:
         self._states.clear()
@@ -97,23 +97,25 @@ class OwnSteps:
         self, part: nn.Module, call: Callable[..., Any], args: Any, kwargs: Any
     ) -> Any:
         output = call(*args, **kwargs)
-        if isinstance(output, Tensor) and output.requires_grad:
+        if isinstance(output, Tensor) and output.grad_fn is not None:
             seen = None
             if part is self._module and args and isinstance(args[0], Tensor):
-                seen = args[0].detach().clone()
-            output.register_hook(partial(self._on_gradient, part, seen))
+                seen = as_array(args[0]).copy()
+            arrive = partial(self._on_gradient, part, seen, output.output_nr)
+            output.grad_fn.register_prehook(arrive)
         return output
 
     def _on_gradient(
-        self, part: nn.Module, seen: Tensor | None, gradient: Tensor | None
+        self, part: nn.Module, seen: Array | None, slot: int, gradients: Any
     ) -> None:
+        gradient = gradients[slot]
         if gradient is None:
             return
         states = 1
         if gradient.numel() > 1:
             outputs = getattr(part, "out_features", self.outputs or gradient.shape[-1])
             if gradient.numel() % outputs == 0:
-                states = int(gradient.reshape(-1, outputs).any(1).sum())
+                states = int(as_array(gradient).reshape(-1, outputs).any(1).sum())
         self._states[part] += states
         if seen is not None and len(self._inputs) < 2:
             self._inputs.append(seen)
@@ -123,9 +125,8 @@ def _differ(one: Array, other: Array) -> bool:
     return bool(one[-1] != other[-1]) or not np.array_equal(one, other)
 
 
-def _holds(seen: Tensor, observation: Array) -> bool:
+def _holds(states: Array, observation: Array) -> bool:
     """Whether the observation is among the states of a call, or that cannot be told."""
-    states = as_array(seen)
     if states.tobytes() == observation.tobytes() or states.size % observation.size:
         return True
     wanted = observation.astype(float).reshape(-1)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tmpb_probe.agents.batches import NO_TRANSITION, Batch, Round
+from tmpb_probe.agents.batches import Batch, Round
 from tmpb_probe.agents.layer_calls import Arrival, Call
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.replay import replayed_gradients
 from tmpb_probe.agents.row_parts import Dense, Outer, Part, joined
 from tmpb_probe.agents.twin import Twin
-from tmpb_probe.agents.weights import Weights, as_array, norms
+from tmpb_probe.agents.weights import Weights, as_array, norm
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
 
@@ -38,18 +38,21 @@ class TracedStep(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchGradients:
-    """A batch's rows. Rows that are no transition's are left out."""
+    """A batch's gradients by parameter, and what each was multiplied by afterwards."""
 
-    ids: Array
-    td_error: Array | None
-    parts: dict[int, Part]  # by parameter
+    batch: Batch
+    parts: dict[int, Part]
+    factors: dict[int, float]
 
     def measure(self, gains: Array, spans: Sequence[slice]) -> tuple[Array, Array]:
         """The rows' sizes, and their credits (row × watch)."""
-        table = np.zeros((len(gains), len(self.ids)))
-        for index, part in self.parts.items():
-            piece = torch.from_numpy(gains[:, spans[index]])
-            table += part.measure(piece.to(part.device)).numpy(force=True)
+        table = np.zeros((len(gains), len(self.batch.ids)))
+        with torch.inference_mode():
+            for index, part in self.parts.items():
+                piece = torch.from_numpy(gains[:, spans[index]]).to(part.device)
+                sizes, credits = part.measure(piece)
+                table[0] += self.factors[index] ** 2 * as_array(sizes)
+                table[1:] += self.factors[index] * as_array(credits)
         return np.sqrt(table[0]), table[1:].T
 
 
@@ -76,33 +79,19 @@ def row_gradients(
     factors = _factors(step, weights.vector(traced.raw_gradients), weights)
     found = []
     for batch, arrivals in by_batch.items():
-        stated = np.flatnonzero(batch.ids != NO_TRANSITION)
         parts = _parts(arrivals, len(batch.ids), step, weights, twin)
-        for index, part in parts.items():
-            if len(stated) < len(batch.ids):
-                part = part.only(torch.from_numpy(stated).to(part.device))
-            if factors[index] != 1:
-                part = part.times(factors[index])
-            parts[index] = part
-        found.append(without_gradients(batch, parts))
+        found.append(BatchGradients(batch, parts, factors))
     return found
 
 
-def without_gradients(batch: Batch, parts: dict[int, Part]) -> BatchGradients:
-    """The batch's stated rows."""
-    stated = batch.ids != NO_TRANSITION
-    td_error = batch.td_error
-    if td_error is not None:
-        td_error = td_error[stated]
-    return BatchGradients(batch.ids[stated], td_error, parts)
-
-
 def summed(batches: Sequence[BatchGradients], weights: Weights) -> Array:
-    """The gradient of all rows together."""
+    """The gradient of all rows that are a transition's."""
     total = np.zeros(weights.count, weights.dtype)
-    for batch in batches:
-        for index, part in batch.parts.items():
-            total[weights.spans[index]] += as_array(part.total()).reshape(-1)
+    for found in batches:
+        counted = torch.from_numpy(found.batch.stated).to(weights.torch_dtype)
+        for index, part in found.parts.items():
+            gradient = as_array(part.total(counted.to(part.device))).reshape(-1)
+            total[weights.spans[index]] += found.factors[index] * gradient
     return total
 
 
@@ -182,6 +171,8 @@ def _linear_part(arrival: Arrival, index: int, weights: Weights) -> Part:
     call = arrival.call
     shape = weights.parameters[index].shape
     gradients = arrival.gradient.to(weights.torch_dtype)
+    if len(shape) == 1 and gradients.shape == (call.rows, *shape):
+        return Dense(gradients)
     gradients = gradients.reshape(call.rows, -1, shape[0])
     if len(shape) == 1:
         return Dense(gradients.sum(1))
@@ -204,7 +195,7 @@ def _factors(step: OptimizerStep, raw: Array, weights: Weights) -> dict[int, flo
     spans = [weights.spans[index] for index in indices]
     ratios = [_ratio(step.gradient[span], raw[span], tolerance) for span in spans]
     known = [ratio for ratio in ratios if ratio is not None]
-    if not known and norms(raw) > 1000 * norms(step.gradient) > 0:
+    if not known and norm(raw) > 1000 * norm(step.gradient) > 0:
         raise Undefined(
             "between `backward` and the optimizer's step the gradient was both "
             "rescaled and changed in another way, and the two cannot be told apart"

@@ -1,7 +1,8 @@
 """One parameter's gradient, row by row, in two forms with one interface.
 
-`measure(gains)` takes (1 + watches) × weights, and gives (1 + watches) × rows: first
-the squared norm of gains[0] ⊙ g, and then each gains[k] · g.
+`measure(gains)` takes (1 + watches) × weights, and gives for each row the squared
+norm of gains[0] ⊙ g, and (watch × row) each gains[k] · g. `total(counted)` sums the rows
+for which `counted` is 1.
 """
 
 from collections.abc import Sequence
@@ -27,21 +28,15 @@ class Dense:
     def nbytes(self) -> int:
         return self.gradients.nbytes
 
-    def only(self, rows: Tensor) -> "Dense":
-        return Dense(self.gradients[rows])
-
-    def times(self, factor: float) -> "Dense":
-        return Dense(self.gradients * factor)
-
     def dense(self) -> Tensor:
         return self.gradients
 
-    def total(self) -> Tensor:
-        return self.gradients.sum(0)
+    def total(self, counted: Tensor) -> Tensor:
+        return counted @ self.gradients
 
-    def measure(self, gains: Tensor) -> Tensor:
+    def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
         squared_sizes = (self.gradients * gains[0]).square_().sum(1)
-        return torch.vstack([squared_sizes, gains[1:] @ self.gradients.T])
+        return squared_sizes, gains[1:] @ self.gradients.T
 
 
 @dataclass(frozen=True)
@@ -59,34 +54,30 @@ class Outer:
     def nbytes(self) -> int:
         return self.inputs.nbytes + self.gradients.nbytes
 
-    def only(self, rows: Tensor | slice) -> "Outer":
-        return Outer(self.inputs[rows], self.gradients[rows])
+    def dense(self, rows: slice = slice(None)) -> Tensor:
+        return (self.gradients[rows].mT @ self.inputs[rows]).flatten(1)
 
-    def times(self, factor: float) -> "Outer":
-        return Outer(self.inputs, self.gradients * factor)
+    def total(self, counted: Tensor) -> Tensor:
+        gradients = self.gradients * counted.view(-1, 1, 1)
+        return gradients.flatten(0, 1).T @ self.inputs.flatten(0, 1)
 
-    def dense(self) -> Tensor:
-        return (self.gradients.mT @ self.inputs).flatten(1)
-
-    def total(self) -> Tensor:
-        return self.gradients.flatten(0, 1).T @ self.inputs.flatten(0, 1)
-
-    def measure(self, gains: Tensor) -> Tensor:
+    def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
         rows, uses, width = self.inputs.shape
         if uses > 1:  # their cross terms need the whole gradient, a few rows at a time
             pieces = [
-                Dense(self.only(span).dense()).measure(gains)
+                Dense(self.dense(span)).measure(gains)
                 for span in spans(0, rows, gains[0].nbytes)
             ]
-            return torch.cat(pieces, dim=1)
+            squared_sizes, credits = zip(*pieces, strict=True)
+            return torch.cat(squared_sizes), torch.cat(credits, dim=1)
 
         inputs = self.inputs[:, 0]
         gradients = self.gradients[:, 0]
         matrices = gains.unflatten(1, (-1, width))
         # (b²)ᵀ T² (a²), and bᵀ U a
         sizes = (inputs.square() @ matrices[0].square().T).mul_(gradients.square())
-        credits = (matrices[1:] @ inputs.T).mul_(gradients.T)
-        return torch.vstack([sizes.sum(1), credits.sum(1)])
+        pulls = (inputs @ matrices[1:].mT).mul_(gradients)
+        return sizes.sum(1), pulls.sum(2)
 
 
 Part = Dense | Outer

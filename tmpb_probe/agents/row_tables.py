@@ -12,7 +12,6 @@ from tmpb_probe.agents.row_gradients import (
     TracedStep,
     row_gradients,
     summed,
-    without_gradients,
 )
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.watches import Watches
@@ -76,18 +75,19 @@ class RowTables:
         return self._block(self._follower.provisional())
 
     def _change(self, traced: TracedStep) -> Change[_StepRows]:
-        batches = [without_gradients(batch, {}) for batch in traced.round.batches]
+        batches = [BatchGradients(batch, {}, {}) for batch in traced.round.batches]
         if not self._follower.objection:
             try:
                 batches = row_gradients(traced, self._weights, self._twin)
             except Undefined as error:
                 self._follower.objection = str(error)
-        batches = [batch for batch in batches if len(batch.ids)]
+        batches = [found for found in batches if found.batch.stated.any()]
         self._has_rows |= bool(batches)
-        self._has_errors |= any(batch.td_error is not None for batch in batches)
+        self._has_errors |= any(found.batch.td_error is not None for found in batches)
 
         motion = Motion(self._weights)
         motion.include(traced.step)
+        motion.inherit(traced.step.first_momentum)
         rows = _StepRows(self._steps, traced.steps_before, batches)
         self._steps += 1
         return Change(
@@ -113,8 +113,9 @@ class RowTables:
     def _rows_of(self, settled: Settled[_StepRows]) -> Iterator[Block]:
         rows = settled.step.rows
         gains = settled.gains
-        for batch in rows.batches:
-            sizes, credits = batch.measure(gains, self._weights.spans)
+        for found in rows.batches:
+            batch = found.batch
+            sizes, credits = found.measure(gains, self._weights.spans)
             if self._follower.objection:
                 sizes[:] = credits[:] = np.nan
             columns = {
@@ -128,4 +129,5 @@ class RowTables:
                 columns["row_td_error"] = batch.td_error
             elif self._has_errors:
                 columns["row_td_error"] = np.full(len(batch.ids), np.nan)
-            yield columns
+            stated = batch.stated
+            yield {name: column[stated] for name, column in columns.items()}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tmpb_probe.agents.books import Books, Event
+from tmpb_probe.agents.books import Block, Books, Event
 from tmpb_probe.agents.weights import ModuleState
 from tmpb_probe.loading.recordings import Recording, load_file
 from tmpb_probe.progress import note
@@ -37,6 +37,7 @@ class Scribe:
         if target is not None:
             self._writer = Journal(target, force)
         self._events: deque[Event] = deque()
+        self._blocks: deque[Block] = deque()
         self._waiting_bytes = 0
         self._unsaved = False
         self._failure: Exception | None = None
@@ -47,7 +48,11 @@ class Scribe:
             self._clock.start()
 
     def put(self, event: Event, nbytes: int) -> None:
-        """Queue an event. When enough wait, the loop waits while they are entered."""
+        """Queue an event.
+
+        The loop waits while events are entered, which needs the interpreter, but not
+        while they are compressed and written.
+        """
         if self._failure:
             return
         self._events.append(event)
@@ -55,6 +60,7 @@ class Scribe:
         if self._waiting_bytes > FLUSH_BYTES:
             self._waiting_bytes = 0
             self._thread.submit(self._guarded, self._enter).result()
+            self._thread.submit(self._guarded, self._write)
 
     def finish(self, header: Header, end: ModuleState | None) -> Recording:
         """Write the rest, and return the recording."""
@@ -91,12 +97,16 @@ class Scribe:
         if self.books is None or not self._events:
             return
         events = [self._events.popleft() for _ in range(len(self._events))]
-        for block in self.books.enter(events):
-            self._writer.append(block)
+        self._blocks += self.books.enter(events)
         self._unsaved = True
+
+    def _write(self) -> None:
+        while self._blocks:
+            self._writer.append(self._blocks.popleft())
 
     def _save(self) -> None:
         self._enter()
+        self._write()
         if self.books and self._unsaved and isinstance(self._writer, Journal):
             tail = self.books.tail()
             self._writer.commit(self.books.complete(self._header()), tail)
@@ -108,6 +118,7 @@ class Scribe:
         assert self.books is not None
         with np.errstate(all="ignore"):
             self._enter()
+            self._write()
             self._writer.append(self.books.tail(end))
         header = self.books.complete(header)
         if isinstance(self._writer, Journal):

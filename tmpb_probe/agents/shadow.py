@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from tmpb_probe.agents.weights import flat
 from tmpb_probe.arrays import Array
 from tmpb_probe.digests import structure_digest
 from tmpb_probe.errors import BadInput
@@ -87,13 +86,6 @@ class Shadow:
         hosted = {f"module.{name}": tensor for name, tensor in tensors.items()}
         return torch.func.functional_call(self._host, hosted, (function, *inputs))
 
-    def value(
-        self, state: Tensor, parameters: Mapping[str, Tensor] | None = None
-    ) -> Tensor:
-        """One state's value: the largest output."""
-        outputs: Tensor = self(state, parameters)
-        return outputs.max()
-
     def hidden(self) -> Tensor:
         """The latest call's hidden activations, as one vector."""
         layers = [tap.activations.reshape(-1) for tap in self.taps]
@@ -134,17 +126,6 @@ class Shadow:
         pieces = torch.from_numpy(weights[: self.weight_count]).split(sizes)
         for parameter, piece in zip(self.parameters, pieces, strict=True):
             parameter.data = piece.view(parameter.shape)
-
-    def gradient(self, value: Tensor) -> Array:
-        """Frozen and unused weights get 0."""
-        trained = [p for p in self.parameters if p.requires_grad]
-        found = iter(torch.autograd.grad(value, trained, materialize_grads=True))
-        return flat(
-            [
-                next(found) if p.requires_grad else torch.zeros_like(p)
-                for p in self.parameters
-            ]
-        )
 
     def labels(self) -> dict[str, Array]:
         """The layers of weights and units, as of the latest call, on one state."""

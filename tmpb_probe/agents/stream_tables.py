@@ -116,21 +116,25 @@ class StreamTables:
         for optimizer_step in step.optimizer_steps:
             if not stepped.isdisjoint(optimizer_step.stepped):
                 self._follower.objection = (
-                    "one transition had several optimizer steps with momentum or weight "
-                    "decay; pass `optimizer`, and state each one's rows with `batch`"
+                    "one transition had several optimizer steps with momentum or "
+                    "weight decay; pass `optimizer`, and state their rows with `batch`"
                 )
             stepped.update(optimizer_step.stepped)
             motion.include(optimizer_step)
             rest -= optimizer_step.after.weights - optimizer_step.before.weights
+        for optimizer_step in step.optimizer_steps:
+            motion.inherit(optimizer_step.first_momentum)
         for index in stepped:
             self._followed[self._weights.spans[index]] = True
 
         # Beside an optimizer's step, a move such as a clamp is not the gradient's.
         if self._followed.all():
-            motion.other_move += rest
+            motion.other_move = motion.other_move + rest
         else:
-            motion.other_move += np.where(self._followed, rest, 0)
+            motion.other_move = motion.other_move + rest * self._followed
             motion.include_plain(~self._followed, rest)
+        if not motion.gradient.ndim:
+            motion.gradient = np.zeros_like(rest)
         row = _Row(number, motion.gradient, step.kept)
         start = step.start._replace(buffers=step.end.buffers)
         return Change(start, step.end, motion, motion.gradient, row, rest.nbytes)

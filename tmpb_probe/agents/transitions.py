@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tmpb_probe.agents.batches import NO_TRANSITION, Batch
-from tmpb_probe.agents.weights import FlatReader, Weights, as_array, norms
+from tmpb_probe.agents.weights import FlatReader, Weights, as_array, norm
 from tmpb_probe.arrays import Array
 from tmpb_probe.domains import MAX_REWARD, REWARD, whole
 from tmpb_probe.errors import BadInput
@@ -59,13 +59,13 @@ class TransitionReader:
         optional = [name for name in given if name not in _FLAGS]
         if self._given is not None and optional != self._given:
             raise BadInput(
-                f"step {self.count} gives {optional}, but the first gave {self._given}; "
-                "keep them alike"
+                f"step {self.count} gives {optional}, "
+                f"but the first gave {self._given}; keep them alike"
             )
         columns = {name: self._column(name, arguments[name]) for name in given}
         self._given = optional
         if "trace" in columns:
-            columns["trace_norm"] = [float(norms(trace)) for trace in columns["trace"]]
+            columns["trace_norm"] = [norm(trace) for trace in columns["trace"]]
 
         never = [False] * len(self._ended)
         flags = [columns.get(name, never) for name in _FLAGS]
@@ -163,7 +163,7 @@ class TransitionReader:
         return entries
 
     def _arrays(self, name: str, given: Any) -> Array:
-        """With a first axis for the environments, in the type and shape of the first."""
+        """Along an axis of environments, in the type and shape of the first."""
         array = _copied(name, given)
         if self.envs is None:
             array = array[None]

@@ -58,6 +58,11 @@ class Watches:
 
     def along(self, changes: Sequence[tuple[ModuleState, ModuleState]]) -> list[Course]:
         """The course from each start to its end, which has the same buffers."""
+        if not self.names:
+            nothing = np.empty(0)
+            no_gradient = np.empty((0, len(changes[0][0].weights)), np.float32)
+            return [Course(nothing, nothing, no_gradient)] * len(changes)
+
         states: list[ModuleState] = []
         ends = []
         for start, end in changes:
@@ -87,13 +92,13 @@ class Watches:
         reaches = [np.abs(move) for move in moves]
         means = [np.zeros_like(stretch.first) for stretch in stretches]
         allowed = [
-            self._tolerance * _effect(np.abs(s.first) + np.abs(s.last), reach) / 2
+            self._tolerance * _effect(np.abs(s.last), reach)
             for s, reach in zip(stretches, reaches, strict=True)
         ]
 
         def matters(difference: Array, stretch: _Stretch) -> bool:
             effect = _effect(np.abs(difference), reaches[stretch.change])
-            return bool((stretch.length * effect > allowed[stretch.change]).any())
+            return any(stretch.length * effect > allowed[stretch.change])
 
         def middle_of(stretch: _Stretch) -> ModuleState:
             start, _ = changes[stretch.change]

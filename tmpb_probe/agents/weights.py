@@ -1,5 +1,6 @@
 """A module's tensors as flat vectors, in the order of `parameters_to_vector`."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from tmpb_probe.arrays import Array
+
+_LONGEST_FLOAT32_SUM = 50_000  # its error is then about 1e-6
 
 
 class ModuleState(NamedTuple):
@@ -61,6 +64,9 @@ class Weights:
 
     def vector(self, tensors: dict[int, Tensor]) -> Array:
         """These tensors in the places of their parameters, and 0 elsewhere."""
+        if len(tensors) == len(self.spans):
+            pieces = [as_array(tensors[index]) for index in range(len(tensors))]
+            return np.concatenate(pieces, axis=None, dtype=self.dtype)
         vector = np.zeros(self.count, self.dtype)
         for index, tensor in tensors.items():
             vector[self.spans[index]] = as_array(tensor).reshape(-1)
@@ -86,11 +92,10 @@ class FlatReader:
 
 def as_array(tensor: Tensor) -> Array:
     """A tensor of any device, layout and precision. It may share its memory."""
-    if tensor.is_sparse:
-        tensor = tensor.to_dense()
-    if tensor.dtype == torch.bfloat16:  # numpy lacks it
-        tensor = tensor.float()
-    return tensor.numpy(force=True)
+    try:
+        return tensor.numpy(force=tensor.requires_grad or not tensor.is_cpu)
+    except TypeError:  # numpy has neither sparse arrays nor bfloat16
+        return tensor.to_dense().float().numpy(force=True)
 
 
 def flat(tensors: Sequence[Tensor]) -> Array:
@@ -100,6 +105,15 @@ def flat(tensors: Sequence[Tensor]) -> Array:
 
 def norms(vectors: Array) -> Array:
     """Along the last axis. BLAS would wake its threads, and slow torch's."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("...i,...i", vectors, vectors, dtype=float)
-    return np.asarray(np.sqrt(squares))
+    return np.asarray(np.sqrt(_squared_norms(vectors), dtype=float))
+
+
+def norm(vector: Array) -> float:
+    """Of one vector."""
+    return math.sqrt(_squared_norms(vector))
+
+
+def _squared_norms(vectors: Array) -> Any:
+    if vectors.shape[-1] > _LONGEST_FLOAT32_SUM:
+        return np.einsum("...i,...i", vectors, vectors, dtype=float)
+    return np.einsum("...i,...i", vectors, vectors)
