@@ -94,7 +94,7 @@ def test_doors_may_have_names_that_other_columns_have(read):
     assert list(read("first,second\n2,1\n2,2\n")) == ["first", "second"]
     assert list(read("step,day,night\n1,2,0\n2,2,0\n")) == ["day", "night"]
     assert list(read("trial,control\n3,1\n0,1\n3,1\n")) == ["trial", "control"]
-    assert list(read("door,window\n1,5\n1,6\n")) == ["door", "window"]
+    assert list(read("arm,leg\n1,5\n1,6\n")) == ["arm", "leg"]
 
 
 @both_ways
@@ -151,6 +151,10 @@ def test_gambles_read_as_they_do_in_a_dict(read, text):
         (",t1,t2\nsteady,2,2\npeak,0,10\n", "(?s)each row.*step,steady,peak"),
         ("steady,2,2,2\npeak,0,0,10\n", "(?s)each row.*step,steady,peak"),
         ("door,t1,t2\nd1,2,2\nd2,0,10\n", "(?s)each row.*step,steady,peak"),
+        ("door,t1,t2\n1,2,2\n2,0,10\n", "each row"),
+        ("t1,t2,condition\n2,2,steady\n0,10,peak\n", "each row"),
+        (",group,t1,t2\n0,steady,2,2\n1,peak,0,10\n", "each row"),
+        ("door,pain\n1,3\n1,4\n2,5\n", "header door,step,reward"),
         ("door,step,reward\na,1,2\na,1,3\n", "step 1 twice"),
         ("door,step,reward\na,1,2\na,3,3\n", "step 3 follows step 1"),
         ("door,step,reward\na,1,2\nb,2,3\n", "'b' starts at step 2"),

@@ -22,9 +22,12 @@ from tmpb_probe.tasks.step_column import check_steps, counts, rises
 def read_wide(columns: list[Column], rows: range) -> dict[str, list[Reward]]:
     """Each door's rewards. Columns of steps and of remarks are left out."""
     steps = named(columns, Says.STEP)
-    if columns and not steps and _holds_door_names(columns[0], rows):
-        refuse_rows_as_doors(str(columns[0]))
     saved = row_numbers(columns)
+    if not steps:
+        first = columns[:1] + without(columns, saved)[:1]
+        for column in columns:
+            if _holds_door_names(column, rows, is_first=column in first):
+                refuse_rows_as_doors(str(column))
     for column in steps or saved:
         check_steps(column, rows)
 
@@ -41,11 +44,13 @@ def read_wide(columns: list[Column], rows: range) -> dict[str, list[Reward]]:
     return doors
 
 
-def _holds_door_names(column: Column, rows: range) -> bool:
-    """Whether it has words, other than labels of steps such as t1, t2 and t3."""
-    if not is_words(column):
-        return False
-    return says(column.name) is Says.DOOR or not counts(column, rows)
+def _holds_door_names(column: Column, rows: range, is_first: bool) -> bool:
+    """Whether a column of a table without steps seems to give each row a door."""
+    if says(column.name) is Says.DOOR:
+        numbers_doors = len(rows) > 1 and counts(column, rows)
+        return is_words(column) or numbers_doors or column.name.lower() == "door"
+    # Labels such as t1, t2 and t3 are steps.
+    return is_first and is_words(column) and not counts(column, rows)
 
 
 def _is_remarks(column: Column) -> bool:
