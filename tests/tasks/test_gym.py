@@ -91,6 +91,11 @@ def test_without_a_table_values_are_compared_with_returns():
     assert "no step is a peak" in probes.shocks(run).reasons["peak_mean"]
 
 
+def test_unlisted_states_are_watched_where_seed_0_resets():
+    start, _ = gymnasium.make("CartPole-v1").reset(seed=0)
+    np.testing.assert_array_equal(resolve("gym:CartPole-v1").observations(""), [start])
+
+
 def test_an_endless_episode_is_truncated_at_the_cap(monkeypatch):
     monkeypatch.setattr(gym_walker, "MAX_EPISODE_STEPS", 7)
     run = tp.record(task="gym:CliffWalking-v1", model=nn.Linear(48, 1), episodes=2)

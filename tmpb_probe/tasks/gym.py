@@ -61,10 +61,10 @@ class GymTask(Task):
         return float(np.mean([len(walk.reward) for walk in self._sample]))
 
     def observations(self, encoding: str) -> Array:
-        """Every state one-hot, or else the state in which seed 0 starts."""
+        """Every state one-hot, or else the one that `reset(seed=0)` gives."""
         if self.listed:
             return self._states.inputs()
-        return self._sample[0].visited[:1].copy()
+        return np.array([self._walker.start_state()])
 
     def true_values(self, gamma: float) -> Array:
         """Exact where the environment publishes a table that holds, and else NaN."""

@@ -67,6 +67,12 @@ class Walker:
                 break
         return sample
 
+    def start_state(self) -> Any:
+        """The state that `reset(seed=0)` gives."""
+        with closing(self.make()) as env, self._seeded(env, 0)():
+            observation, _ = env.reset(seed=0)
+            return self.states.encode(observation)
+
     def checked(self) -> "Walker":
         """A walker whose seeds are seen to repeat and to differ, or a refusal.
 
