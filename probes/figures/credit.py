@@ -22,6 +22,7 @@ from tmpb_probe.probes.figures.style import COLOURS, GREY, shortened
 from tmpb_probe.probes.figures.units import one_seed, unit_bars
 
 _MOST_BINS = 100  # longer episodes are summed over runs of steps
+_ROUNDING = 1e-4  # of the largest class's credit; rows are stored in float32
 
 
 def panels(result: Result) -> Iterator[Panel]:
@@ -99,8 +100,11 @@ def _main_doors(moved: Array, explained: list[int]) -> list[int]:
 
 
 def _course(course: Table, ax: Axes) -> None:
-    names = (*CLASSES, "carry", "other")
-    moved = [name for name in names if name in course and course[name].any()]
+    moved = [name for name in CLASSES if course[name].any()]
+    noise = _ROUNDING * max(np.abs(course[name]).max() for name in CLASSES)
+    for name in ("carry", "other"):
+        if name in course and np.abs(course[name]).max() > noise:
+            moved.append(name)
     class_lines(ax, course, {name: name for name in (*moved, "total")})
     zero_line(ax)
     ax.set(title="Running total by class", xlabel="episode", ylabel="credit")

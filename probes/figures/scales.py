@@ -42,6 +42,11 @@ def include(ax: Axes, *heights: float) -> None:
     ax.autoscale_view()
 
 
+def fraction_scale(ax: Axes) -> None:
+    """From 0 to 1, which an interval over few seeds may pass."""
+    ax.set_ylim(-0.04, 1.04)
+
+
 def share_scales(axes: list[Axes]) -> None:
     """Give maps of one kind the same colours, and other plots the same limits."""
     maps = [

@@ -10,7 +10,7 @@ from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.table import Table
 from tmpb_probe.probes.figures.classes import class_bars, class_lines, has_numbers
 from tmpb_probe.probes.figures.layout import Panel
-from tmpb_probe.probes.figures.scales import include
+from tmpb_probe.probes.figures.scales import fraction_scale
 
 _SHARES = {name: f"{name}_share" for name in CLASSES}
 
@@ -45,7 +45,7 @@ def _course(course: Table, ax: Axes) -> None:
         name: share for name, share in _SHARES.items() if (course[share] > 0).any()
     }
     class_lines(ax, course, columns)
-    include(ax, 0)
+    fraction_scale(ax)
     ax.set(
         title="Share over training", xlabel="episode", ylabel="fraction of summed size"
     )

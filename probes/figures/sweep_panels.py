@@ -18,7 +18,7 @@ from tmpb_probe.probes.figures.marks import (
     shade,
     zone_key,
 )
-from tmpb_probe.probes.figures.scales import include, log_if_wide
+from tmpb_probe.probes.figures.scales import fraction_scale, include, log_if_wide
 from tmpb_probe.probes.figures.style import GREY, colours_of, shortened
 from tmpb_probe.probes.figures.sweep_axis import SweepAxis
 from tmpb_probe.probes.paper.cells import Estimates
@@ -94,7 +94,7 @@ def inverted_curve(part: Part, ax: Axes) -> None:
     """The fraction of seeds that prefer a worse door."""
     _points(part, ax, _fractions(part.zone.tally), "black", "")
     ax.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
-    include(ax, 0, 1)
+    fraction_scale(ax)
     _finish_curves(part, ax, _INVERTED)
 
 
@@ -106,7 +106,7 @@ def inverted_course(part: Part, ax: Axes) -> None:
         _phases(part, ax, _checkpoint_axis(part), tally)
         return
     _course_of_cell(part, ax, _fractions(tally), 0, "black", "")
-    include(ax, 0, 1)
+    fraction_scale(ax)
     ax.set_ylabel(_INVERTED)
 
 
@@ -116,7 +116,7 @@ def choices(part: Part, ax: Axes) -> None:
     names = part.door_names
     for door, name, colour in zip(part.doors, names, colours_of(names), strict=True):
         _points(part, ax, Estimates.of_means(chosen[..., door]), colour, name)
-    include(ax, 0, 1)
+    fraction_scale(ax)
     _finish_curves(part, ax, _CHOSEN)
 
 
@@ -139,7 +139,7 @@ def choices_course(part: Part, ax: Axes) -> None:
     names = part.door_names
     for door, name, colour in zip(part.doors, names, colours_of(names), strict=True):
         _course_of_cell(part, ax, _chosen(part, door), 0, colour, name)
-    include(ax, 0, 1)
+    fraction_scale(ax)
     ax.set_ylabel(_CHOSEN)
 
 
@@ -178,7 +178,9 @@ def _course(
     for cell, colour in enumerate(matplotlib.colormaps[_WARM](shades)):
         label = f"{part.x.title} = {part.x.labels[cell]}"
         _course_of_cell(part, ax, means, cell, colour, label)
-    include(ax, 0, vmax or 0)
+    include(ax, 0)
+    if vmax == 1:
+        fraction_scale(ax)
     ax.set_ylabel(name)
 
 

@@ -14,7 +14,7 @@ from tmpb_probe.probes.figures.classes import has_numbers
 from tmpb_probe.probes.figures.doors import doors_to_draw
 from tmpb_probe.probes.figures.layout import Panel
 from tmpb_probe.probes.figures.marks import dots_if_few, key, line, zero_line
-from tmpb_probe.probes.figures.scales import include, whole_numbers
+from tmpb_probe.probes.figures.scales import fraction_scale, include, whole_numbers
 from tmpb_probe.probes.figures.style import COLOURS, GREY
 
 
@@ -112,7 +112,7 @@ def _choices(result: Result, ax: Axes) -> None:
     for door, colour in doors_to_draw(result, choices).items():
         rows = choices.where(choices["door"] == door)
         line(ax, rows["episode"], rows, "chosen_fraction", colour, door)
-    include(ax, 0, 1)
+    fraction_scale(ax)
     ax.set(title="Doors chosen", xlabel="episode", ylabel="fraction of episodes")
 
 
