@@ -6,6 +6,7 @@ Heavy libraries are imported inside the commands, so that `--help` is quick.
 import os
 import signal
 import sys
+import threading
 from typing import Any, NoReturn
 
 import click
@@ -63,10 +64,21 @@ def _prepare_process() -> None:
         stream.reconfigure(errors="backslashreplace")
     # A cluster's time limit cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interruption
     # The work is spread by our own threads, and the matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Or a worker process would take this folder's own random.py for the library.
     os.environ["PYTHONSAFEPATH"] = "1"
+
+
+def _repeat_lost_interruption(unraisable: Any) -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, of which h5py runs many."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        again = threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM])
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _report(error: BaseException) -> NoReturn:

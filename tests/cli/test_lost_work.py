@@ -51,6 +51,30 @@ def test_record_needs_no_standard_output():
     assert tp.load("a.h5").steps == 30
 
 
+def test_an_interruption_inside_a_finalizer_still_stops_the_command():
+    program = """
+import signal, time
+from tmpb_probe.cli import main
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def work(**_):
+    Interrupted()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+main.record.callback = work
+main.main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program, "record"], capture_output=True
+    )
+    assert done.returncode == 130
+    assert b"Traceback" not in done.stderr
+
+
 def test_an_interrupted_verdict_resumes_and_saves_before_it_prints(
     command, monkeypatch
 ):
