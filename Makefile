@@ -25,7 +25,7 @@ test-lowest: .venv-lowest.txt
 lint: $(VENV)/installed-test $(VENV)/wheel
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd $(VENV)/wheel && ../bin/lint-imports --config "$(CURDIR)/pyproject.toml" --no-cache
+	cd $(VENV)/wheel && ../bin/lint-imports "$(CURDIR)/pyproject.toml" --no-cache
 	cd $(VENV)/wheel && ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" --cache-dir ../mypy-cache -p tmpb_probe
 
 wheel-test: $(VENV)/wheel

@@ -9,14 +9,12 @@ from typing import Any, Self, overload
 
 from tmpb_probe.errors import import_extra
 from tmpb_probe.learning.architecture import Architecture
-from tmpb_probe.recording.files import files_in, recordings_in
+from tmpb_probe.recording.files import recordings_in
 from tmpb_probe.recording.header import Header
 from tmpb_probe.recording.opening import open_recording
 from tmpb_probe.recording.reader import PathLike, RunData
 from tmpb_probe.recording.schema import DATASETS, dims_of
 from tmpb_probe.recording.sources import Source
-
-__all__ = ["Recording", "Recordings", "files_in", "load", "load_file"]
 
 
 class Recording(RunData):

@@ -8,15 +8,7 @@ from pathlib import Path
 
 import h5py
 
-from tmpb_probe.recording.attributes import (  # noqa: F401
-    FORMAT_VERSION,
-    Attributes,
-    set_text,
-    write_attributes,
-)
-from tmpb_probe.recording.checked_file import CheckedFile, reading  # noqa: F401
 from tmpb_probe.recording.publish import publishing
-from tmpb_probe.recording.versions import processor, versions  # noqa: F401
 
 
 @contextmanager

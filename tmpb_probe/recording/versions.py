@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from tmpb_probe import __version__
+from tmpb_probe.version import __version__
 
 
 @cache
