@@ -49,6 +49,7 @@ def test_blocks_channels_and_thinning_change_no_size(request):
     kept = whole["contribution"][whole["episode"] % 7 == 0]
     np.testing.assert_array_equal(thinned["contribution"], kept)
     assert "spent" not in thinned
+    assert_same_arrays(tp.record(opt="adam", episodes=600, out="b.h5"), whole)
 
 
 def test_the_backlog_does_not_grow_with_the_run(monkeypatch):

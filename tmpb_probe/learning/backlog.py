@@ -8,6 +8,7 @@ A row is one transition's g. Once two tails of optimizer steps are held, the old
 tail is settled, so the results do not depend on how a run is cut into blocks.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from tmpb_probe.arrays import Array
 from tmpb_probe.learning.channel import Channel
 from tmpb_probe.learning.kernel.jit import inlined_methods
 from tmpb_probe.learning.kernel.lanes import lanes
-from tmpb_probe.learning.kernel.vectors import aligned_zeros, clear, norm, set_scaled
+from tmpb_probe.learning.kernel.packs import lane_sum, zeros
+from tmpb_probe.learning.kernel.vectors import aligned_zeros, clear, set_scaled
 from tmpb_probe.momentum import tail_steps
 
 # Places in a ring's `counts`.
@@ -124,9 +126,12 @@ class Backlog(NamedTuple):
 
     def write_contribution(self, row: int) -> None:
         direction = self.directions.entries[self.directions.place(row)]
+        squares = zeros()
         for i in lanes(direction):
-            self.scratch[i] = direction[i] * self.total[i]
-        self.out.size[row - self.out.first_row] = norm(self.scratch)
+            contribution = direction[i] * self.total[i]
+            squares += contribution * contribution
+            self.scratch[i] = contribution
+        self.out.size[row - self.out.first_row] = math.sqrt(lane_sum(squares))
         self.out.contribution.put(row - self.out.first_row, self.scratch)
 
 

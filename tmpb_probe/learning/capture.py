@@ -76,16 +76,21 @@ class Capture:
         for episodes, first_state in self._blocks(drawn, writer):
             tape = self._transcriber.tape(self._most_steps(episodes))
             self._runs.train(episodes, tape)
-            writer.append(self._transcriber.block(tape, episodes, first_state))
+            is_last = self._has_ended()
+            writer.append(self._transcriber.block(tape, episodes, first_state, is_last))
             advance(episodes.order.shape[1])
-            if self._trainer.runs.diverged[0]:
+            if is_last:
                 break
-        writer.append(self._transcriber.last_block(memory))
+        writer.append(self._transcriber.last_snapshot(memory))
         return self._header()
 
     def results(self) -> dict[str, Array]:
         """What a sweep keeps of the finished run, as arrays with one row."""
         return self._runs.results()
+
+    def _has_ended(self) -> bool:
+        is_complete = self._trainer.episodes_done == self._settings.episodes
+        return is_complete or bool(self._trainer.runs.diverged[0])
 
     def _task_and_model(self) -> dict[str, Array]:
         task = self._settings.task

@@ -19,23 +19,36 @@ BETA2 = 0.999
 
 
 @inlined_methods
-class Divisor(NamedTuple):
-    """√v + ε, kept where its inverse, the gain, is within its bounds."""
+class FreeDivisor(NamedTuple):
+    """√v + ε"""
 
     eps: float
-    bounded: bool
+
+    def of_pack(self, second_moment: Pack, unit: float) -> Pack:
+        """The divisor for v = second_moment / unit², times `unit`."""
+        return root(second_moment) + unit * self.eps
+
+    def of_number(self, second_moment: float) -> float:
+        return math.sqrt(second_moment) + self.eps
+
+
+@inlined_methods
+class BoundedDivisor(NamedTuple):
+    """√v + ε, kept where its inverse, the gain, is within its bounds."""
+
+    free: FreeDivisor
     least: float
     most: float
 
     def of_pack(self, second_moment: Pack, unit: float) -> Pack:
-        """The divisor for v = second_moment / unit², times `unit`."""
-        divisor = root(second_moment) + unit * self.eps
-        if not self.bounded:
-            return divisor
+        divisor = self.free.of_pack(second_moment, unit)
         return at_most(at_least(divisor, unit * self.least), unit * self.most)
 
     def of_number(self, second_moment: float) -> float:
-        return min(max(math.sqrt(second_moment) + self.eps, self.least), self.most)
+        return min(max(self.free.of_number(second_moment), self.least), self.most)
+
+
+Divisor = FreeDivisor | BoundedDivisor
 
 
 @inlined_methods
@@ -121,27 +134,26 @@ class Adam(NamedTuple):
     momentum: Array
     second_moment: Array
     corrections: Array  # c₁ and c₂
+    folded: Array  # α√c₂ / c₁ and √c₂, which save two divisions a weight
 
     def ascend(self, weights: Array, factor: float, vector: Array) -> None:
-        m = self.momentum
-        v = self.second_moment
         self.corrections[0] = BETA1 * self.corrections[0] + (1 - BETA1)
         self.corrections[1] = BETA2 * self.corrections[1] + (1 - BETA2)
-        lr, unit = self.corrected()
+        unit = math.sqrt(self.corrections[1])
+        lr = self.lr * unit / self.corrections[0]
+        self.folded[0] = lr
+        self.folded[1] = unit
         for i in lanes(vector):
             g = factor * vector[i]
-            m[i] = BETA1 * m[i] + (1 - BETA1) * g
-            v[i] = BETA2 * v[i] + (1 - BETA2) * g * g
-            weights[i] += lr * m[i] / self.divisor.of_pack(v[i], unit)
-
-    def corrected(self) -> tuple[float, float]:
-        """α√c₂ / c₁ and √c₂. Folding these in saves two divisions a weight."""
-        unit = math.sqrt(self.corrections[1])
-        return self.lr * unit / self.corrections[0], unit
+            m = BETA1 * self.momentum[i] + (1 - BETA1) * g
+            v = BETA2 * self.second_moment[i] + (1 - BETA2) * g * g
+            self.momentum[i] = m
+            self.second_moment[i] = v
+            weights[i] += lr * m / self.divisor.of_pack(v, unit)
 
     def scale_at(self, i: slice) -> Pack:
-        lr, unit = self.corrected()
-        return lr * (1 - BETA1) / self.divisor.of_pack(self.second_moment[i], unit)
+        divisor = self.divisor.of_pack(self.second_moment[i], self.folded[1])
+        return self.folded[0] * (1 - BETA1) / divisor
 
 
 Optimizer = Sgd | Momentum | RmsProp | GlobalRmsProp | Adam
@@ -152,12 +164,7 @@ def optimizer_for(
 ) -> Optimizer:
     """An optimizer of `count` weights that keeps its state in the given vectors."""
     lr = settings.lr
-    divisor = Divisor(
-        eps=settings.eps,
-        bounded=bool(settings.min_gain or settings.max_gain),
-        least=1 / settings.max_gain if settings.max_gain else 0.0,
-        most=1 / settings.min_gain if settings.min_gain else math.inf,
-    )
+    divisor = _divisor_for(settings)
     match settings.opt:
         case "sgd" if settings.momentum:
             return Momentum(lr, settings.momentum, first)
@@ -168,7 +175,16 @@ def optimizer_for(
         case "rmsprop-global":
             return GlobalRmsProp(lr, settings.decay, divisor, count, scalars[:1])
         case _:
-            return Adam(lr, divisor, first, second, scalars[:2])
+            return Adam(lr, divisor, first, second, scalars[:2], scalars[2:4])
+
+
+def _divisor_for(settings: Settings) -> Divisor:
+    free = FreeDivisor(settings.eps)
+    if not settings.min_gain and not settings.max_gain:
+        return free
+    least = 1 / settings.max_gain if settings.max_gain else 0.0
+    most = 1 / settings.min_gain if settings.min_gain else math.inf
+    return BoundedDivisor(free, least, most)
 
 
 def momentum_decay(settings: Settings) -> float:

@@ -113,7 +113,7 @@ class Transcriber:
         )
 
     def block(
-        self, tape: Tape, episodes: Episodes, first_state: int
+        self, tape: Tape, episodes: Episodes, first_state: int, is_last: bool
     ) -> dict[str, Array]:
         """The datasets of a filled tape, whose states count from `first_state`."""
         block = self._transitions(tape, episodes, first_state)
@@ -124,8 +124,9 @@ class Transcriber:
         block |= self._wide_by_episode(tape, np.arange(self.episodes, stop))
         if isinstance(tape.backlog, Backlog):
             self._unsettled_episode = np.append(self._unsettled_episode, episode)
-            settled = self._settled(tape.backlog)
-            block |= {name: rows for name, rows in settled.items() if len(rows)}
+            if is_last:
+                self._backend.call(settle_rest, tape.backlog)
+            block |= self._settled(tape.backlog)
         self._steps += len(episode)
         self.episodes = stop
         return block
@@ -135,16 +136,11 @@ class Transcriber:
         rows = memory[:, self._memory_order]
         return self._snapshots(rows, np.array([self.episodes]))
 
-    def last_block(self, memory: Array) -> dict[str, Array]:
-        """What is known only once the run has ended."""
-        block: dict[str, Array] = {}
-        if self._keeper:
-            backlog = self._keeper.backlog(0, 0, 1)
-            self._backend.call(settle_rest, backlog)
-            block |= self._settled(backlog)
-        if self.episodes % self._every:
-            block |= self.snapshot(memory)
-        return block
+    def last_snapshot(self, memory: Array) -> dict[str, Array]:
+        """Of the run's end, unless the blocks hold it already."""
+        if self.episodes % self._every == 0:
+            return {}
+        return self.snapshot(memory)
 
     def _why_no_sizes(self, decay: float) -> str:
         steps = self._settings.task.typical_steps
