@@ -6,8 +6,10 @@ from torch import nn
 import tmpb_probe as tp
 from tmpb_probe import probes
 
+GAMMA = 0.95
+REWARDS = {"steady": [2, 2, 2, 2], "peak": [0, 7, 0, 0]}
+
 torch.manual_seed(0)
-GAMMA, REWARDS = 0.95, {"steady": [2, 2, 2, 2], "peak": [0, 7, 0, 0]}
 states = dict(zip(REWARDS, torch.eye(8).split(4), strict=True))
 net = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 1))
 optimizer = torch.optim.Adam(net.parameters(), lr=0.01)
@@ -16,12 +18,12 @@ with tp.Recorder(net, "mine.h5", gamma=GAMMA, force=True) as recorder:
     for door in list(REWARDS) * 50:
         for t, reward in enumerate(REWARDS[door]):
             done = t == 3
+            target = reward
+            if not done:
+                target += GAMMA * net(states[door][t + 1]).item()
             value = net(states[door][t])
-            td_error = (
-                reward
-                + (0 if done else GAMMA * net(states[door][t + 1]).detach())
-                - value
-            )
+            td_error = target - value
+
             optimizer.zero_grad()
             td_error.square().backward()
             optimizer.step()

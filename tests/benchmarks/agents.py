@@ -3,6 +3,7 @@
 import copy
 from contextlib import nullcontext
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import gymnasium as gym
@@ -19,7 +20,7 @@ OUT = Path("agent.h5")
 
 def mlp(*widths, activation=nn.ReLU):
     layers = []
-    for fan_in, fan_out in zip(widths, widths[1:], strict=False):
+    for fan_in, fan_out in pairwise(widths):
         layers += [nn.Linear(fan_in, fan_out), activation()]
     return nn.Sequential(*layers[:-1])
 
@@ -255,7 +256,8 @@ def loops():
         plain = best(loop, not_recording)
         ours = best(loop, recording)
         megabytes = OUT.stat().st_size / 1e6
-        yield f"{name} | {plain:.3g} | {ours:.3g} | **{ours / plain:.2f}** | {megabytes:.1f}"
+        seconds = f"{plain:.3g} | {ours:.3g}"
+        yield f"{name} | {seconds} | **{ours / plain:.2f}** | {megabytes:.1f}"
 
 
 def rows():

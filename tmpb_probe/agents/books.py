@@ -11,7 +11,7 @@ from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.row_gradients import TracedStep
 from tmpb_probe.agents.row_tables import RowTables
 from tmpb_probe.agents.stream_tables import Count, StreamStep, StreamTables
-from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.transitions import Transition
 from tmpb_probe.agents.twin import Twin, stacked_buffers
 from tmpb_probe.agents.watches import Watch, Watches
 from tmpb_probe.agents.weights import ModuleState, Weights
@@ -22,9 +22,9 @@ Block = Mapping[str, Any]
 
 
 class Stepped(NamedTuple):
-    """A call of `step`. Only in a stream does it say what became of the weights."""
+    """A transition. Only in a stream does it say what became of the weights."""
 
-    transitions: Transitions
+    transition: Transition
     met: ModuleState
     left: ModuleState | None = None
     optimizer_steps: Sequence[OptimizerStep] = ()
@@ -40,7 +40,6 @@ class Choices:
     channels: tuple[str, ...]
     every: int
     sparse_snapshots: bool  # while the loop is not a stream
-    has_envs: bool
     watches: Mapping[str, Watch]
     stream_watches: Mapping[str, Watch]
 
@@ -56,10 +55,8 @@ class Books:
         self._first = first
         self._latest = first
         self._choices = choices
-        self._ledger = Ledger(
-            first, choices.every, "weights" in choices.channels, choices.has_envs
-        )
-        self._count = Count(0, 0)
+        self._ledger = Ledger(first, choices.every, "weights" in choices.channels)
+        self._idle = Count(0, 0)
         self._tables: RowTables | StreamTables | None = None
         self._diverged = False
 
@@ -107,16 +104,20 @@ class Books:
 
     def _enter_transitions(self, calls: list[Stepped]) -> Iterator[Block]:
         stream = []
-        wide: list[tuple[Stepped, int]] = []
+        wide = []
+        idle = []
         for call in calls:
             sparse = self._choices.sparse_snapshots and call.left is None
-            kept = self._ledger.enter(call.transitions, call.met, sparse)
-            wide += [(call, position) for position, keep in enumerate(kept) if keep]
+            kept = self._ledger.enter(call.transition, call.met, sparse)
+            if kept:
+                wide.append(call)
             if call.left is None:
-                self._count = self._count.plus(kept)
+                idle.append(kept)
             else:
-                step = StreamStep(call.met, call.left, call.optimizer_steps, kept[0])
-                stream.append(step)
+                stream.append(
+                    StreamStep(call.met, call.left, call.optimizer_steps, kept)
+                )
+        self._idle = self._idle.plus(idle)
 
         block = self._ledger.take()
         for name in ("td_error", "value"):
@@ -136,17 +137,14 @@ class Books:
         self._diverged |= tables.diverged
         self._latest = steps[-1].end
 
-    def _wide_channels(self, entries: list[tuple[Stepped, int]]) -> Block:
-        def column(name: str) -> list[Any]:
-            return [call.transitions.columns[name][k] for call, k in entries]
-
-        channels = self._choices.channels
+    def _wide_channels(self, calls: list[Stepped]) -> Block:
         block: dict[str, Any] = {}
-        if "trace" in channels and "trace" in entries[0][0].transitions.columns:
-            block["trace"] = column("trace")
-        if "hidden" in channels and len(self._twin.labels["unit_layer"]):
-            states = [call.met for call, _ in entries]
-            block["hidden"] = self._hidden(states, column("observations"))
+        if "trace" in calls[0].transition:
+            block["trace"] = [call.transition["trace"] for call in calls]
+        if "hidden" in self._choices.channels and len(self._twin.labels["unit_layer"]):
+            states = [call.met for call in calls]
+            observations = [call.transition["observations"] for call in calls]
+            block["hidden"] = self._hidden(states, observations)
         return block
 
     def _hidden(self, states: list[ModuleState], observations: list[Array]) -> Array:
@@ -172,7 +170,7 @@ class Books:
                 self._weights,
                 self._watches(self._choices.stream_watches),
                 self._first,
-                idle=self._count,
+                idle=self._idle,
                 wide="update" in self._choices.channels,
                 thinned=self._choices.every > 1,
             )

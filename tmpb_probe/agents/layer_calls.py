@@ -229,9 +229,9 @@ class LayerCalls:
         if self._recent and call.rows > 1 and not self.round.coupled:
             self._look_for_coupling(call.rows, inputs, self._recent)
         for position, output in enumerate(outputs):
-            if output.grad_fn is None:
-                continue
             source = _whole(output)
+            if source.grad_fn is None:
+                continue
             arrive = partial(self._arrive, call, position, source.output_nr)
             source.grad_fn.register_prehook(arrive)
             if self._recent is not None and call.rows > 1:

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from typing import Any
 
-from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.transitions import Transition, ends_episode
 from tmpb_probe.agents.weights import ModuleState
 from tmpb_probe.arrays import Array
 
@@ -15,11 +15,10 @@ _SPARSE_GROWTH = 1.1
 class Ledger:
     """The table of transitions. `take` gives what was entered since its last call."""
 
-    def __init__(self, first: ModuleState, every: int, snapshots: bool, envs: bool):
+    def __init__(self, first: ModuleState, every: int, snapshots: bool) -> None:
         self.steps = 0
         self._every = every
         self._snapshots = snapshots
-        self._has_envs = envs
         self._block: dict[str, list[Any]] = defaultdict(list)
         self._episodes = 0
         self._running: dict[int, tuple[int, int]] = {}  # episode and t, by environment
@@ -30,34 +29,30 @@ class Ledger:
             self._block["weights"].append(first.weights)
             self._block["snapshot"].append(0)
 
-    def enter(
-        self, transitions: Transitions, met: ModuleState, sparse: bool
-    ) -> list[bool]:
-        """Enter transitions that met these weights, and say whose wide channels stay.
+    def enter(self, transition: Transition, met: ModuleState, sparse: bool) -> bool:
+        """Enter a transition that met these weights; say if its wide channels stay.
 
         `sparse` snapshots grow further apart as the run goes on.
         """
-        columns = transitions.columns
-        for name, column in columns.items():
+        block = self._block
+        for name, entry in transition.items():
             if name not in ("observations", "trace"):
-                self._block[name] += column
-        if self._has_envs:
-            self._block["env"] += transitions.envs
+                block[name].append(entry)
 
-        kept = []
-        for position, env in enumerate(transitions.envs):
-            episode, t = self._running.pop(env, None) or self._begin(met, sparse)
-            if not (columns["terminated"][position] or columns["truncated"][position]):
-                self._running[env] = (episode, t + 1)
-            self._block["episode"].append(episode)
-            self._block["t"].append(t)
-            state = self._state_number(columns["observations"][position])
-            self._block["state"].append(state)
+        env = transition.get("env", 0)
+        if env not in self._running:
+            self._running[env] = (self._begin_episode(met, sparse), 0)
+        episode, t = self._running.pop(env)
+        if not ends_episode(transition):
+            self._running[env] = (episode, t + 1)
+        block["episode"].append(episode)
+        block["t"].append(t)
+        block["state"].append(self._state_number(transition["observations"]))
 
-            kept.append(episode % self._every == 0)
-            if kept[-1] and self._every > 1:
-                self._block["kept_step"].append(self.steps)
-            self.steps += 1
+        kept = episode % self._every == 0
+        if kept and self._every > 1:
+            block["kept_step"].append(self.steps)
+        self.steps += 1
         return kept
 
     def take(self) -> dict[str, list[Any]]:
@@ -72,7 +67,7 @@ class Ledger:
             return {}
         return {"weights": [last.weights], "snapshot": [self._episodes]}
 
-    def _begin(self, met: ModuleState, sparse: bool) -> tuple[int, int]:
+    def _begin_episode(self, met: ModuleState, sparse: bool) -> int:
         episode = self._episodes
         self._episodes += 1
         due = episode > 0 and episode % self._every == 0
@@ -82,7 +77,7 @@ class Ledger:
             self._latest_snapshot = episode
             self._block["weights"].append(met.weights)
             self._block["snapshot"].append(episode)
-        return episode, 0
+        return episode
 
     def _state_number(self, observation: Array) -> int:
         """Equal observations share a row, for as many as a bounded table remembers."""

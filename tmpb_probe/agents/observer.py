@@ -14,7 +14,7 @@ from tmpb_probe.agents.layer_calls import LayerCalls
 from tmpb_probe.agents.optimizer_steps import OptimizerStep, OptimizerSteps
 from tmpb_probe.agents.own_steps import OwnSteps
 from tmpb_probe.agents.row_gradients import TracedStep
-from tmpb_probe.agents.transitions import Transitions
+from tmpb_probe.agents.transitions import Transition, ends_episode
 from tmpb_probe.agents.weights import ModuleState, Weights
 from tmpb_probe.errors import BadInput
 
@@ -69,43 +69,42 @@ class Observer:
         self._become("batches")
         self._layers.state(batch)
 
-    def decide(self, transitions: Transitions) -> None:
+    def decide(self, transition: Transition) -> None:
         """If the loop has just learned for the first time, tell from what."""
         if self.kind != "unknown" or not self._waiting:
             return
-        observation = transitions.columns["observations"][0]
-        if self.own_steps.misfit(observation) and not self.trust_steps:
+        if self.own_steps.misfit(transition["observations"]) and not self.trust_steps:
             self._become("batches")
         else:
             self._become("stream")
 
-    def step(self, transitions: Transitions) -> None:
-        """Note transitions, which come after any update of their own."""
-        self.decide(transitions)
-        columns = transitions.columns
-        observation = columns["observations"][0]
-        td_error = columns.get("td_error", [None])[0]
-        nbytes = len(transitions.envs) * (observation.nbytes + _BYTES_A_TRANSITION)
-        if "trace" in columns:
-            nbytes += columns["trace"][0].nbytes
+    def step(self, transition: Transition) -> None:
+        """Note a transition, which comes after any update of its own."""
+        self.decide(transition)
+        observation = transition["observations"]
+        td_error = transition.get("td_error")
+        nbytes = observation.nbytes + _BYTES_A_TRANSITION
+        if "trace" in transition:
+            nbytes += transition["trace"].nbytes
 
         met = self._latest
         if self.kind == "stream":
             left = self._latest = self._weights.state()
             self.own_steps.transition(observation, td_error, met.weights, left.weights)
-            event = Stepped(transitions, met, left, self._own_optimizer_steps)
-            nbytes += left.nbytes + sum(s.nbytes for s in self._own_optimizer_steps)
-            self._own_optimizer_steps = []
+            steps = tuple(self._own_optimizer_steps)
+            self._own_optimizer_steps.clear()
+            event = Stepped(transition, met, left, steps)
+            nbytes += left.nbytes + sum(step.nbytes for step in steps)
         else:
             if self.kind == "unknown":
                 weights = met.weights
                 self.own_steps.transition(observation, td_error, weights, weights)
-            if self._begins_episode(transitions) or self.meet_every_step:
+            if self._begins_episode(transition) or self.meet_every_step:
                 met = self._weights.state()
-                nbytes += len(transitions.envs) * met.nbytes
-            event = Stepped(transitions, met)
+                nbytes += met.nbytes
+            event = Stepped(transition, met)
 
-        self._steps += len(transitions.envs)
+        self._steps += 1
         self._put(event, nbytes)
         self._release_waiting()
 
@@ -117,13 +116,12 @@ class Observer:
             return None
         return self._weights.state()
 
-    def _begins_episode(self, transitions: Transitions) -> bool:
-        begins = not self._running.issuperset(transitions.envs)
-        self._running.update(transitions.envs)
-        columns = transitions.columns
-        for position, env in enumerate(transitions.envs):
-            if columns["terminated"][position] or columns["truncated"][position]:
-                self._running.remove(env)
+    def _begins_episode(self, transition: Transition) -> bool:
+        env = transition.get("env", 0)
+        begins = env not in self._running
+        self._running.add(env)
+        if ends_episode(transition):
+            self._running.remove(env)
         return begins
 
     def _become(self, kind: Kind) -> None:

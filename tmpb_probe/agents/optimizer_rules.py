@@ -80,15 +80,12 @@ def momentum_in(state: Settings) -> Tensor | None:
 
 def second_moment_in(state: Settings) -> Tensor | None:
     """What an adaptive optimizer takes the root of."""
-    found: Tensor | None
-    if "grad_avg" in state:
-        found = state["square_avg"].addcmul(
-            state["grad_avg"], state["grad_avg"], value=-1
-        )
-    elif "max_exp_avg_sq" in state:
+    found: Tensor | None = state.get("exp_avg_sq", state.get("square_avg"))
+    if "max_exp_avg_sq" in state:
         found = state["max_exp_avg_sq"]
-    else:
-        found = state.get("exp_avg_sq", state.get("square_avg"))
+    elif "grad_avg" in state:  # centered
+        mean = state["grad_avg"]
+        found = state["square_avg"].addcmul(mean, mean, value=-1)
     return found
 
 
@@ -102,14 +99,13 @@ def rule_of(
     if group.get("maximize"):
         sign = -1.0
 
+    rule = Rule(rate=lr, sign=sign, weight_decay=weight_decay)
     if isinstance(optimizer, optim.SGD):
-        rule = Rule(lr, group["momentum"], 1.0, sign, weight_decay)
+        rule = rule._replace(decay=group["momentum"])
         if rule.decay and not fresh:
             rule = rule._replace(entry=1 - group["dampening"])
     elif isinstance(optimizer, optim.RMSprop):
-        rule = Rule(
-            lr, group["momentum"], 1.0, sign, weight_decay, 0, "entry", 1, group["eps"]
-        )
+        rule = rule._replace(decay=group["momentum"], divides="entry", eps=group["eps"])
     else:
         first, second = map(float, group["betas"])
         count = float(state["step"])

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -71,7 +71,7 @@ class OptimizerSteps:
         """The steps so far were dropped, so the next one tells what momentum it has."""
         self._met.clear()
 
-    @torch._disable_dynamo
+    @_disable_dynamo
     def _before(self, optimizer: Optimizer, *_: Any) -> None:
         if not any(self._ours(optimizer)):
             return
@@ -89,14 +89,17 @@ class OptimizerSteps:
                 if index not in self._met:
                     self._start.first_momentum[index] = momentum.clone()
 
-    @torch._disable_dynamo
+    @_disable_dynamo
     def _after(self, optimizer: Optimizer, *_: Any) -> None:
         if optimizer is not self._stepping:
             return
         self._stepping = None
         if getattr(optimizer, "found_inf", False):  # a fused step that a scaler skips
             return
-        self._on_step(optimizer, self._start and self._record(optimizer, self._start))
+        step = None
+        if self._start is not None:
+            step = self._record(optimizer, self._start)
+        self._on_step(optimizer, step)
 
     def _record(self, optimizer: Optimizer, start: _Start) -> OptimizerStep:
         followed = rules.is_followed(optimizer)

@@ -15,7 +15,7 @@ class PrivateDraws(TorchDispatchMode):
     """Gives each random operation a generator of its own. `drew` says if one ran."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.drew = False
 
     @classmethod

@@ -16,7 +16,7 @@ from tmpb_probe.agents.observer import Kind, Observer
 from tmpb_probe.agents.own_steps import ADVICE
 from tmpb_probe.agents.scribe import Scribe
 from tmpb_probe.agents.shadow import ValueFunction, check_module, uncompiled
-from tmpb_probe.agents.transitions import TransitionReader, Transitions
+from tmpb_probe.agents.transitions import Transition, TransitionReader
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.twin_check import TwinCheck
 from tmpb_probe.agents.watches import Watch, checked_watches, default_watch
@@ -79,14 +79,15 @@ class Recorder:
         self._module = module
         self._weights = Weights(module)
         self._twin = Twin(module, self._weights, hidden, value)
-        self._reader = TransitionReader(module, self._weights, envs)
+        self._channels = None
+        if channels is not None:
+            self._channels = checked_channels(channels)
+        keeps_traces = "trace" in (self._channels or ())
+        self._reader = TransitionReader(module, self._weights, envs, keeps_traces)
         self._kind = _kind_of_loop(self._weights, optimizer, self._reader.envs)
         self._watches = None
         if watch is not None:
             self._watches = checked_watches(self._twin, watch)
-        self._channels = None
-        if channels is not None:
-            self._channels = checked_channels(channels)
         self._target = None
         if out is not None:
             self._target = Path(out)
@@ -133,8 +134,8 @@ class Recorder:
         arguments = {
             "observations": observation,
             "reward": reward,
-            "terminated": terminated,
-            "truncated": truncated,
+            "terminated": _or_false(terminated),
+            "truncated": _or_false(truncated),
             "action": action,
             "td_error": td_error,
             "value": value,
@@ -142,10 +143,10 @@ class Recorder:
             "trace": trace,
         }
         transitions = self._reader.read(arguments, skip)
-        if transitions.envs:
-            if self._scribe.books is None:
-                self._open_books(transitions)
-            self._observer.step(transitions)
+        if transitions and self._scribe.books is None:
+            self._open_books(transitions)
+        for transition in transitions:
+            self._observer.step(transition)
         return self._reader.ids(transitions)
 
     def batch(self, ids: Any, td_error: Any = None) -> None:
@@ -181,20 +182,19 @@ class Recorder:
                 f"call Recorder.{method} inside `with tp.Recorder(...) as recorder:`"
             )
 
-    def _open_books(self, transitions: Transitions) -> None:
+    def _open_books(self, transitions: list[Transition]) -> None:
         """The first transition shows how the module takes one, and what loop it is."""
-        observations = transitions.columns["observations"]
-        self._twin.fit(observations[0])
+        observation = transitions[0]["observations"]
+        self._twin.fit(observation)
         if self._twin.no_value and self._kind == "stream" and not self._watches:
             raise BadInput(self._twin.no_value)
         takes_floats = "float" in self._twin.facts.input_dtype
-        if takes_floats and observations[0].dtype == int:
+        if takes_floats and observation.dtype == int:
             self._reader.take_observations_as_floats()
-            observations[:] = [
-                observation.astype(float) for observation in observations
-            ]
+            for transition in transitions:
+                transition["observations"] = transition["observations"].astype(float)
         self._observer.own_steps.outputs = self._twin.facts.outputs
-        self._observer.decide(transitions)
+        self._observer.decide(transitions[0])
 
         channels = self._channels
         if channels is None:
@@ -205,14 +205,13 @@ class Recorder:
 
         watches = stream_watches = self._watches or {}
         if self._watches is None and self._kind != "stream":
-            watches = default_watch(self._twin, observations[0])
-            if "door" not in transitions.columns:  # doors have their gap to explain
+            watches = default_watch(self._twin, observation)
+            if "door" not in transitions[0]:  # doors have their gap to explain
                 stream_watches = watches
         choices = Choices(
             channels=channels,
             every=self._header.every,
             sparse_snapshots=self._channels is None and self._header.every == 1,
-            has_envs=self._reader.envs is not None,
             watches=watches,
             stream_watches=stream_watches,
         )
@@ -235,6 +234,10 @@ class Recorder:
         if objection and self._per_step_updates is None:
             return f"{objection}; {ADVICE}"
         return self._observer.unfollowed
+
+
+def _or_false(flag: Any) -> Any:
+    return False if flag is None else flag
 
 
 def _check_size(module: Any) -> None:

@@ -1,8 +1,8 @@
 """One parameter's gradient, row by row, in two forms with one interface.
 
-`measure(gains)` takes (1 + watches) × weights, and gives for each row the squared
-norm of gains[0] ⊙ g, and (watch × row) each gains[k] · g. `total(counted)` sums the rows
-for which `counted` is 1.
+`measure(gains)` takes (1 + watches) × weights. It gives each row's squared norm of
+gains[0] ⊙ g, and (watch × row) each gains[k] · g. `total(counted)` sums the rows for
+which `counted` is 1.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,6 @@
 """The arguments of `Recorder.step` and `Recorder.batch`, checked and copied."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,22 +15,27 @@ from tmpb_probe.errors import BadInput
 
 MAX_ENVS = 100_000
 MAX_OBSERVATION_SIZE = 10_000_000
-_FLAGS = ("terminated", "truncated")
+_REQUIRED = ("observations", "reward", "terminated", "truncated")
+_OPTIONAL = ("action", "td_error", "value", "door", "trace")
+_ARRAYS = {"observations": "observation", "action": "action"}  # and their arguments
 _DOOR_NUMBER = whole(0, 9_999)
 
 
-@dataclass
-class Transitions:
-    """Those of one call. Each column is named as its dataset, with one entry each."""
+# Keyed by dataset. A dict of numbers and arrays costs the garbage collector nothing.
+Transition = dict[str, Any]
 
-    envs: list[int]
-    columns: dict[str, list[Any]] = field(default_factory=dict)
+
+def ends_episode(transition: Transition) -> bool:
+    """By reaching a terminal state, or a time limit."""
+    return bool(transition["terminated"] or transition["truncated"])
 
 
 class TransitionReader:
     """Keeps each call alike to the first. `envs` is a number, a VectorEnv or None."""
 
-    def __init__(self, module: nn.Module, weights: Weights, envs: Any) -> None:
+    def __init__(
+        self, module: nn.Module, weights: Weights, envs: Any, keeps_traces: bool
+    ) -> None:
         self.count = 0  # of transitions so far
         self.doors: list[str] = []
         self.envs: int | None = None
@@ -45,56 +49,45 @@ class TransitionReader:
         self._named_parameters = dict(module.named_parameters())
         self._weights = weights
         self._trace_reader = FlatReader(weights.dtype)
+        self._keeps_traces = keeps_traces
         self._doors_named = False
         self._given: list[str] | None = None
         self._first: dict[str, Array] = {}
 
-    def read(self, arguments: dict[str, Any], skip: Any) -> Transitions:
+    def read(self, arguments: dict[str, Any], skip: Any) -> list[Transition]:
         """`arguments` are keyed by dataset. One that is None was not given."""
-        given = [
-            name
-            for name, entry in arguments.items()
-            if entry is not None or name in ("observations", "reward")
-        ]
-        optional = [name for name in given if name not in _FLAGS]
-        if self._given is not None and optional != self._given:
+        given = [name for name in _OPTIONAL if arguments[name] is not None]
+        if self._given is not None and given != self._given:
             raise BadInput(
-                f"step {self.count} gives {optional}, "
+                f"step {self.count} gives {given}, "
                 f"but the first gave {self._given}; keep them alike"
             )
-        columns = {name: self._column(name, arguments[name]) for name in given}
-        self._given = optional
-        if "trace" in columns:
-            columns["trace_norm"] = [norm(trace) for trace in columns["trace"]]
-
-        never = [False] * len(self._ended)
-        flags = [columns.get(name, never) for name in _FLAGS]
-        ends = list(zip(*flags, strict=True))
-        columns["terminated"] = [bool(terminal) for terminal, _ in ends]
-        columns["truncated"] = [bool(cut and not terminal) for terminal, cut in ends]
-        envs = self._taking_part(skip)
-        self._ended = [any(end) for end in ends]
-        if len(envs) < len(ends):
-            columns = {
-                name: [column[env] for env in envs] for name, column in columns.items()
-            }
-
-        for offset, reward in enumerate(columns["reward"]):
-            if not abs(reward) <= MAX_REWARD:
-                REWARD.check(f"the reward at step {self.count + offset}", reward)
-        if "door" in columns:
-            columns["door"] = [self._door_number(door) for door in columns["door"]]
-        self.count += len(envs)
-        return Transitions(envs, columns)
-
-    def ids(self, transitions: Transitions) -> Any:
-        """Of the latest call: a number, or with `envs` one for each environment."""
-        first = self.count - len(transitions.envs)
+        names = (*_REQUIRED, *given)
         if self.envs is None:
-            return first if transitions.envs else NO_TRANSITION
-        ids = np.full(self.envs, NO_TRANSITION, np.int64)
-        ids[transitions.envs] = np.arange(first, self.count)
-        return ids
+            transitions = [self._one(names, arguments)]
+        else:
+            transitions = self._several(names, arguments)
+
+        skipped = self._skipped(skip)
+        self._ended = list(map(ends_episode, transitions))
+        if any(skipped):
+            pairs = zip(transitions, skipped, strict=True)
+            transitions = [transition for transition, out in pairs if not out]
+        for number, transition in enumerate(transitions, self.count):
+            self._complete(transition, number)
+        self._given = given
+        self.count += len(transitions)
+        return transitions
+
+    def ids(self, transitions: list[Transition]) -> Any:
+        """Of the latest call: a number, or with `envs` one for each environment."""
+        first = self.count - len(transitions)
+        if self.envs is None:
+            return first if transitions else NO_TRANSITION
+        ids = [NO_TRANSITION] * self.envs
+        for number, transition in enumerate(transitions, first):
+            ids[transition["env"]] = number
+        return np.array(ids, np.int64)
 
     def batch(self, ids: Any, td_error: Any) -> Batch:
         """Refuses ids that `step` has not given."""
@@ -121,38 +114,60 @@ class TransitionReader:
                 )
         return Batch(given.astype(np.int64), td_error)
 
-    def _taking_part(self, skip: Any) -> list[int]:
-        if skip is not None:
-            skipped = self._numbers("skip", skip)
-        elif self._resets_in_next_step:
-            skipped = list(self._ended)
-        else:
-            return list(range(len(self._ended)))
-        return [env for env, left_out in enumerate(skipped) if not left_out]
+    def _one(self, names: tuple[str, ...], arguments: dict[str, Any]) -> Transition:
+        transition = {}
+        for name in names:
+            given = arguments[name]
+            if name in _ARRAYS:
+                transition[name] = self._array(name, given)
+            elif name == "trace":
+                transition[name] = self._flat_trace(given)
+            elif name == "door" and isinstance(given, str):
+                transition[name] = given
+            else:
+                transition[name] = _number(name, given)
+        return transition
 
-    def _column(self, name: str, given: Any) -> list[Any]:
-        if name == "observations":
-            return list(self._arrays("observation", given))
-        if name == "action":
-            actions = self._arrays("action", given)
-            return list(actions.reshape(len(actions), -1))
+    def _several(
+        self, names: tuple[str, ...], arguments: dict[str, Any]
+    ) -> list[Transition]:
+        columns = [self._column(name, arguments[name]) for name in names]
+        return [
+            dict(zip(names, entries, strict=True), env=env)
+            for env, entries in enumerate(zip(*columns, strict=True))
+        ]
+
+    def _column(self, name: str, given: Any) -> Any:
+        if name in _ARRAYS:
+            array = self._array(name, given)
+            return [array[env, ...] for env in range(len(array))]
         if name == "trace":
             return [self._flat_trace(given)]
         if name == "door" and np.asarray(_plain(given)).dtype.kind in "UO":
             return self._for_each_env(name, np.array(given, object).ravel().tolist())
-        return self._numbers(name, given)
+        return self._for_each_env(name, _copied(name, given).ravel().tolist())
 
-    def _numbers(self, name: str, given: Any) -> list[Any]:
-        if self.envs is not None:
-            numbers = _copied(name, given).astype(float).ravel().tolist()
-            return self._for_each_env(name, numbers)
-        try:
-            return [float(given.item() if hasattr(given, "item") else given)]
-        except (TypeError, ValueError, RuntimeError):
-            raise BadInput(
-                f"{name} must be one number, not {given!r}; call `step` once for each "
-                "transition, or give the Recorder `envs`"
-            ) from None
+    def _skipped(self, skip: Any) -> Any:
+        if skip is not None:
+            return self._column("skip", skip)
+        if self._resets_in_next_step:
+            return self._ended
+        return ()
+
+    def _complete(self, transition: Transition, number: int) -> None:
+        if not abs(transition["reward"]) <= MAX_REWARD:
+            REWARD.check(f"the reward at step {number}", transition["reward"])
+        terminated = bool(transition["terminated"])
+        transition["terminated"] = terminated
+        transition["truncated"] = bool(transition["truncated"]) and not terminated
+        if "action" in transition:
+            transition["action"] = transition["action"].reshape(-1)
+        if "door" in transition:
+            transition["door"] = self._door_number(transition["door"])
+        if "trace" in transition:
+            transition["trace_norm"] = norm(transition["trace"])
+            if not self._keeps_traces:
+                del transition["trace"]
 
     def _for_each_env(self, name: str, entries: list[Any]) -> list[Any]:
         envs = self.envs or 1
@@ -162,26 +177,31 @@ class TransitionReader:
             raise BadInput(f"{name} has {len(entries)} entries for {envs} environments")
         return entries
 
-    def _arrays(self, name: str, given: Any) -> Array:
-        """Along an axis of environments, in the type and shape of the first."""
+    def _array(self, dataset: str, given: Any) -> Array:
+        """A copy, in the type and shape of the first."""
+        name = _ARRAYS[dataset]
         array = _copied(name, given)
-        if self.envs is None:
-            array = array[None]
-        elif array.shape[:1] != (self.envs,):
+        first = self._first.setdefault(name, array)
+        if array is not first and (array.shape, array.dtype) == (
+            first.shape,
+            first.dtype,
+        ):
+            return array
+
+        if self.envs is not None and array.shape[:1] != (self.envs,):
             raise BadInput(
                 f"the {name} has shape {array.shape}, but needs a first axis "
                 f"with an entry for each of the {self.envs} environments"
             )
-        if name not in self._first and not 0 < array[0].size <= MAX_OBSERVATION_SIZE:
+        size = array.size // (self.envs or 1)
+        if not 0 < size <= MAX_OBSERVATION_SIZE:
             raise BadInput(
-                f"the {name} has {array[0].size:,} numbers; "
+                f"the {name} has {size:,} numbers; "
                 f"it must have from 1 to {MAX_OBSERVATION_SIZE:,}"
             )
-
-        first = self._first.setdefault(name, array)
         if array.size != first.size:
             raise BadInput(
-                f"the {name} at step {self.count} has shape {array.shape[1:]}, "
+                f"the {name} at step {self.count} has shape {array.shape}, "
                 "unlike the first"
             )
         if array.dtype != first.dtype:
@@ -206,7 +226,7 @@ class TransitionReader:
             parts = [trace]
         elif isinstance(trace, Mapping):
             parts = self._in_order(trace)
-        vector = self._trace_reader.read([_as_tensor(part) for part in parts])
+        vector = self._trace_reader.read(list(map(_as_tensor, parts)))
         if len(vector) != self._weights.count:
             raise BadInput(
                 f"the trace has {len(vector):,} entries, "
@@ -237,6 +257,16 @@ class TransitionReader:
         number: int = _DOOR_NUMBER.check("door", door)
         self.doors += map(str, range(len(self.doors), number + 1))
         return number
+
+
+def _number(name: str, given: Any) -> float:
+    try:
+        return float(given.item() if hasattr(given, "item") else given)
+    except (TypeError, ValueError, RuntimeError):
+        raise BadInput(
+            f"{name} must be one number, not {given!r}; call `step` once for each "
+            "transition, or give the Recorder `envs`"
+        ) from None
 
 
 def _plain(given: Any) -> Any:

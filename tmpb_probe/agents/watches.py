@@ -54,7 +54,7 @@ class Watches:
     def values(self, state: ModuleState) -> Array:
         """Each quantity, in this state of the module."""
         values, _ = self._evaluate([state])
-        return values[0]
+        return np.asarray(values[0])
 
     def along(self, changes: Sequence[tuple[ModuleState, ModuleState]]) -> list[Course]:
         """The course from each start to its end, which has the same buffers."""
@@ -92,7 +92,7 @@ class Watches:
         reaches = [np.abs(move) for move in moves]
         means = [np.zeros_like(stretch.first) for stretch in stretches]
         allowed = [
-            self._tolerance * _effect(np.abs(s.last), reach)
+            self._tolerance * _effect(np.abs(s.first + s.last), reach) / 2
             for s, reach in zip(stretches, reaches, strict=True)
         ]
 
