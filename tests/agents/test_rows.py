@@ -395,3 +395,22 @@ def test_a_run_without_momentum_has_no_residual_in_float64():
     with loop:
         loop.train()
     assert abs(residual(loop.run)) < 1e-7
+
+
+def test_an_optimizer_that_the_rows_do_not_reach_may_step_first():
+    loop = Loop(Loose, OPTIMIZERS["sgd"])
+    apart = optim.SGD(loop.net.unused.parameters(), 0.1)
+    with loop:
+        loop.backward()
+        loop.net.unused.weight.sum().backward()
+        apart.step()
+        apart.zero_grad()
+        loop.dense.step(loop.optimizer)
+    assert_matches(loop.run, loop.dense)
+
+
+def test_a_momentum_too_long_to_hold_gives_no_number(monkeypatch):
+    monkeypatch.setattr("tmpb_probe.agents.follower.MAX_HELD_BYTES", 10_000)
+    with Loop() as loop:
+        loop.train()
+    assert "memory" in loop.run.header.no_sizes

@@ -28,6 +28,7 @@ class Round:
 
     number: int
     batches: list[Batch] = field(default_factory=list)
+    reached: bool = False  # whether a gradient came back through its layers
     coupled: str = ""  # what made one row's output depend on other rows
 
     def state(self, batch: Batch) -> None:

@@ -139,6 +139,13 @@ class Follower(Generic[Rows]):
         other_credit = np.einsum("wi,i", course.mean_gradient, shares.other_update)
         scale = np.broadcast_to(motion.scale, shares.carried.shape)
         terms = np.vstack([scale, scale * course.mean_gradient])
+        vectors = (
+            terms,
+            motion.entry,
+            motion.decay,
+            shares.carried,
+            shares.other_update,
+        )
         return Held(
             rows=change.rows,
             terms=terms,
@@ -148,7 +155,7 @@ class Follower(Generic[Rows]):
             other_update=shares.other_update,
             watched=course.end,
             other_credit=other_credit + moved_between_steps,
-            nbytes=2 * terms.nbytes + 4 * scale.nbytes + change.rows_bytes,
+            nbytes=sum(vector.nbytes for vector in vectors) + change.rows_bytes,
         )
 
     def _count_settled(self) -> int:

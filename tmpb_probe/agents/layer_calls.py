@@ -286,6 +286,7 @@ class LayerCalls:
         waiting = self._on_the_way.pop(index, None)
         if waiting and waiting[0].backward_pass == torch._C._current_graph_task_id():
             held += waiting
+            waiting[0].call.round.reached = True
         self._raw_gradients[index] = parameter.grad.detach().clone()
 
 

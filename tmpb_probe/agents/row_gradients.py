@@ -68,7 +68,8 @@ def row_gradients(
         )
     by_batch = _by_batch(traced.arrivals)
     if not by_batch:
-        if any(len(batch.ids) for batch in traced.round.batches):
+        stated = any(len(batch.ids) for batch in traced.round.batches)
+        if stated and step.stepped and not traced.round.reached:
             raise Undefined(
                 "no layer was seen to get a gradient from the rows given to `batch`: "
                 "call the module's layers with gradients on and then `backward`, and "

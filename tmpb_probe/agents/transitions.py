@@ -115,7 +115,7 @@ class TransitionReader:
         return Batch(given.astype(np.int64), td_error)
 
     def _one(self, names: tuple[str, ...], arguments: dict[str, Any]) -> Transition:
-        transition = {}
+        transition: Transition = {}
         for name in names:
             given = arguments[name]
             if name in _ARRAYS:
