@@ -61,8 +61,8 @@ def test_sgd_learns_a_gambles_mean_and_rmsprop_less():
 
 def test_a_rare_huge_win_is_no_divergence():
     task = {"a": ["1e7@0.0001 -1000@0.9999"]}  # worth 0.1
-    run = tp.record(task=task, episodes=50_000, **TABLE)
-    assert run["value"].max() > 1e5
+    run = tp.record(task=task, episodes=50_000, lr=0.4, **TABLE)
+    assert run["value"].max() > 1e6
     assert run.status == "finished"
 
 
