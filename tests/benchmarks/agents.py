@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.buffers import ReplayBuffer
 from timing import best
 from torch import nn
 
@@ -34,7 +35,7 @@ def not_recording(module, **options):
 
 
 def dqn(logger, steps=10_000):
-    """CartPole, with the sizes and rates that CleanRL's DQN has by default."""
+    """CartPole at CleanRL's default sizes and rates, with a bare environment."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     env = gym.make("CartPole-v1")
@@ -74,6 +75,57 @@ def dqn(logger, steps=10_000):
                 with torch.no_grad():
                     targets = r + GAMMA * (1 - end) * target(s_next).amax(1)
                 errors = targets - net(s).gather(1, a[:, None])[:, 0]
+                if recorder:
+                    recorder.batch(ids[rows], errors)
+                optimizer.zero_grad()
+                errors.square().mean().backward()
+                optimizer.step()
+            if step % 500 == 0:
+                target.load_state_dict(net.state_dict())
+    return net
+
+
+def dqn_with_libraries(logger, steps=10_000):
+    """The same with a vector environment and SB3's replay buffer, as CleanRL has."""
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    envs = gym.make_vec(
+        "CartPole-v1", 1, "sync", wrappers=[gym.wrappers.RecordEpisodeStatistics]
+    )
+    envs.action_space.seed(0)
+    net = mlp(4, 120, 84, 2)
+    target = copy.deepcopy(net)
+    optimizer = torch.optim.Adam(net.parameters(), 2.5e-4)
+    spaces = (envs.single_observation_space, envs.single_action_space)
+    buffer = ReplayBuffer(steps, *spaces, "cpu", handle_timeout_termination=False)
+    ids = np.zeros(steps, np.int64)
+
+    state, _ = envs.reset(seed=0)
+    with logger(net, optimizer=optimizer, envs=envs, gamma=GAMMA) as recorder:
+        for step in range(steps):
+            if rng.random() < max(0.05, 1 - 2 * step / steps):
+                action = envs.action_space.sample()
+            else:
+                action = net(torch.Tensor(state)).argmax(1).numpy()
+            following, reward, terminated, truncated, infos = envs.step(action)
+            buffer.add(state, following, action, reward, terminated, infos)
+            if recorder:
+                (ids[step],) = recorder.step(
+                    state,
+                    action=action,
+                    reward=reward,
+                    terminated=terminated,
+                    truncated=truncated,
+                )
+            state = following
+
+            if step > 500 and step % 10 == 0:
+                rows = rng.integers(step, size=128)
+                data = buffer._get_samples(rows)
+                with torch.no_grad():
+                    later = target(data.next_observations).amax(1, keepdim=True)
+                targets = data.rewards + GAMMA * (1 - data.dones) * later
+                errors = targets - net(data.observations).gather(1, data.actions)
                 if recorder:
                     recorder.batch(ids[rows], errors)
                 optimizer.zero_grad()
@@ -240,7 +292,8 @@ def _by_vmap(net, states, targets):
 
 
 LOOPS = {
-    "DQN on CartPole, 10,000 steps": dqn,
+    "DQN on CartPole, bare, 10,000 steps": dqn,
+    "DQN with a vector environment and SB3's buffer": dqn_with_libraries,
     "PPO on CartPole, 10,240 steps": ppo,
     "streaming TD(λ), 8-128-128-1, 3,000 steps": stream,
     "streaming TD(λ), 8-32-32-1, 3,000 steps": partial(stream, width=32),
