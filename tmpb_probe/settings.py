@@ -261,13 +261,8 @@ def _check_true_targets(task: Task, gamma: float, steps: str) -> None:
 
 
 def _check_steps(task: Task, option: str, steps: str) -> None:
-    from tmpb_probe.tasks.step_choice import StepChoice
-
     try:
-        if task.doors:
-            task.states_of(steps)
-        else:  # steps go by their number, and episodes may have any length
-            StepChoice.parse(steps, (), None)
+        task.check_steps(steps)
     except BadInput as cause:
         raise Undefined(f"{option} {steps}: {cause}") from None
 

@@ -20,6 +20,8 @@ from tmpb_probe.sweeps.grid import Grid
         ({"scale": 1, "scale_at": "left"}, "--scale-at left.*names no steps"),
         ({"scale": 2, "task": {"a": [1, 1], "b": [1, 1]}}, "no peak"),
         ({"true_targets": "3-11"}, "--true-targets 3-11.*ends at step 10"),
+        ({"true_targets": "2+101", "task": "gym:FrozenLake-v1"}, "has a step 101"),
+        ({"scale": 2, "scale_at": 9999, "task": "random-walk"}, "has a step 9999"),
         ({"true_targets": ""}, "--true-targets must be"),
         ({"true_targets": 2, "task": "gym:CartPole-v1"}, "true values.*unknown"),
         ({"opt": "adam", "min_gain": 2, "max_gain": 1}, "above --max-gain"),
@@ -38,6 +40,14 @@ from tmpb_probe.sweeps.grid import Grid
 def test_senseless_settings_are_refused_with_the_cause(settings, cause):
     with pytest.raises(tp.BadInput, match=cause):
         Settings.of(settings)
+
+
+def test_without_doors_a_step_need_only_be_in_some_episodes():
+    steps = "300-100000"  # the mean walk has 100
+    assert (
+        Settings.of({"task": "random-walk", "true_targets": steps}).true_targets
+        == steps
+    )
 
 
 def test_an_unused_intervention_leaves_no_trace_in_the_settings():

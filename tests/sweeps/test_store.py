@@ -66,6 +66,15 @@ def test_format_1_runs_of_two_door_are_collapsed_only_if_every_state_is_equal():
     assert np.isnan(old.sound("value")).all(-1).tolist() == old["collapsed"].tolist()
 
 
+def test_format_1_networks_that_value_a_tables_doors_alike_are_collapsed():
+    task = {"short": [-2, -9], "long": [-2, -4, -4]}
+    sweep = tp.sweep(task=task, model="mlp,tabular", episodes=5, seeds=2)
+    value = sweep["value"].copy()
+    value[:, 0] = 353.0
+    old = as_format_1(sweep, value=value)
+    assert old["collapsed"].tolist() == [[True, False], [False, False]]
+
+
 def test_format_1_runs_without_doors_show_their_collapse():
     sweep = tp.sweep(task="random-walk", rule="td-lambda", episodes=1, seeds=3)
     value = sweep["value"].copy()

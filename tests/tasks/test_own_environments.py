@@ -212,3 +212,11 @@ def test_another_thing_named_p_gives_no_true_values(other):
     env = Offset()
     env.P = other
     assert np.isnan(resolve(env).true_values(0.5)).all()
+
+
+def test_a_local_variable_is_not_taken_for_the_global_of_its_name(monkeypatch):
+    def pay(env):
+        return (lambda: env.t)()
+
+    monkeypatch.setitem(globals(), "env", Corridor(pay))
+    assert tp.record(task=globals()["env"], episodes=1)["reward"].tolist() == [1, 2, 3]

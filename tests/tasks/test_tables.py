@@ -54,6 +54,8 @@ both_ways = pytest.mark.parametrize("read", [from_file, from_frame])
         "phase,t,calm,jolt\nearly,1,1.5,0\nearly,2,2,-8\nlate,3,,3\n",
         "door,step,reward\ncalm,1,1.5\ncalm,2,2\njolt,1,0\njolt,2,-8\njolt,3,3\n",
         "reward,t,Door\n2,1,calm\n3,2,jolt\n0,0,jolt\n1.5,0,calm\n-8,1,jolt\n",
+        "epoch,calm,jolt\n1,1.5,0\n2,2,-8\n3,,3\n",
+        "pain,group\n1.5,calm\n2,calm\n0,jolt\n-8,jolt\n3,jolt\n",
         "door,reward\ncalm,1.5\njolt,0\ncalm,2\njolt,-8\njolt,3\n",
         "group,minute,pain\ncalm,5,1.5\ncalm,10,2\njolt,5,0\njolt,10,-8\njolt,15,3\n",
         ",step,variable,value\n0,1,calm,1.5\n1,2,calm,2\n2,3,calm,\n"
@@ -94,6 +96,13 @@ def test_doors_may_have_names_that_other_columns_have(read):
     assert list(read("first,second\n2,1\n2,2\n")) == ["first", "second"]
     assert list(read("step,day,night\n1,2,0\n2,2,0\n")) == ["day", "night"]
     assert list(read("trial,control\n3,1\n0,1\n3,1\n")) == ["trial", "control"]
+    assert list(read("first,second,third\n5,1,0\n5,2,0\n")) == [
+        "first",
+        "second",
+        "third",
+    ]
+    assert list(read("step,up,a,b\n1,1,0,0\n2,2,0,0\n3,3,0,0\n")) == ["up", "a", "b"]
+    assert list(read("up,a,b\n2,0,0\n3,0,0\n4,0,0\n")) == ["up", "a", "b"]
     assert list(read("arm,leg\n1,5\n1,6\n")) == ["arm", "leg"]
 
 
@@ -101,6 +110,7 @@ def test_doors_may_have_names_that_other_columns_have(read):
 def test_numbered_doors_in_the_long_format(read):
     text = "door,step,reward\n1,1,5\n1,2,6\n2,1,7\n"
     assert read(text) == {"1": (5, 6), "2": (7,)}
+    assert read("group,reward\n1,5\n1,6\n2,7\n") == read(text)
 
 
 @both_ways
@@ -160,7 +170,17 @@ def test_gambles_read_as_they_do_in_a_dict(read, text):
         ("door,step,reward\na,1,2\nb,2,3\n", "'b' starts at step 2"),
         ("door,step,reward\na,1,2\n,2,3\n", "no door"),
         ("door,step,reward,cost\na,1,2,1\n", "'cost'.*remove it"),
-        ("pain,group\n1,a\n2,a\n3,b\n", "could name the doors"),
+        ("pain,hand\n1,a\n2,a\n3,b\n", "could name the doors"),
+        ("Zeitpunkt,a,b\n1,2,0\n2,2,5\n3,2,0\n", "a door or the steps"),
+        (",i,a,b\n0,0,2,0\n1,1,2,5\n2,2,2,0\n", "a door or the steps"),
+        ("day,a,b\n1,2,0\n3,2,5\n7,2,0\n", "a door or the steps"),
+        ("index,step,a,b\n4,1,2,0\n1,2,2,5\n", "'index'.*remove it"),
+        ("trial,step,a,b\n1,1,2,0\n1,2,2,5\n", "'trial'.*remove it"),
+        ("Subject ID,step,a,b\n7,1,2,0\n7,2,2,5\n", "'Subject ID'.*remove it"),
+        ("path,trial,pain\n1,1,2\n1,2,2\n2,1,0\n2,2,5\n", "a door or the steps"),
+        ("condition,pain\n1,3\n1,4\n2,5\n2,6\n", "header door,step,reward"),
+        ("sure,win,p\n2,30,0.05\n", "30@0.05"),
+        ("t1,t2,t3\n2,2,2\n0,0,10\n", "each row were a door"),
     ],
 )
 def test_a_malformed_table_is_refused_with_its_place(read, text, cause):

@@ -52,7 +52,7 @@ def collapsed(
     axes: Mapping[str, list[Any]],
     has_doors: bool,
 ) -> Array:
-    """Whether each run is known to give every state the same value."""
+    """Whether each run gives every state the same value, as far as the file shows."""
     value = arrays["value"]
     if not has_doors:  # every state's value was stored
         truth = np.broadcast_to(arrays["true_value"][..., None, :], value.shape)
@@ -61,11 +61,14 @@ def collapsed(
         return np.asarray((_spread(estimates) == 0) & (_spread(truth) > 0) & ~untrained)
 
     found = np.zeros(value.shape[:-1], bool)
-    if not _is_two_door(settings, axes):
-        return found
-    # Only start values were stored, but the error over all states shows the rest.
     for run in map(tuple, np.argwhere((_spread(value) == 0) & (value[..., 0] != 0))):
         cell = _cell(settings, axes, run[:-1])
+        if not _is_two_door(settings, axes):
+            # Only a network whose units are dead gives two doors the very same value.
+            differ = _spread(arrays["true_value"][run[:-1]]) > 0
+            found[run] = differ and cell["model"] not in ("tabular", "linear")
+            continue
+        # Only start values were stored, but the error over all states shows the rest.
         truth = two_door().with_parameters(cell).true_values(cell["gamma"])
         error_if_constant = np.sqrt(np.mean((value[run][0] - truth) ** 2))
         found[run] = np.isclose(arrays["rms_error"][run], error_if_constant, 1e-12, 0)

@@ -1,5 +1,6 @@
 """What every task provides, and the form in which episodes reach the trainer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,11 +12,14 @@ from tmpb_probe.digests import digest
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.tasks.facts import TaskFacts
 from tmpb_probe.tasks.gambles import Gambles
+from tmpb_probe.tasks.step_choice import StepChoice
 
 TERMINAL = -1
 MAX_OBSERVATION_CELLS = 25_000_000
 _STEP_BYTES = 32  # what a walk takes in a block beside its states, roughly
 _WALK_BYTES = 256
+_TRIAL_EPISODES = 2000
+_TRIAL_STEPS = 300_000
 
 
 class Episodes(NamedTuple):
@@ -98,6 +102,21 @@ class Task(ABC):
     def with_parameters(self, values: Mapping[str, Any]) -> "Task":
         """The task with those of `values` that are its own parameters."""
         return self
+
+    def check_steps(self, text: str) -> None:
+        """Refuse STEPS that do not exist. Only trials show how long episodes get."""
+        choice = StepChoice.parse(text, (), None)
+        step = max(stretch.first for stretch in choice.stretches)
+        if step <= self.typical_steps:
+            return
+        count = min(_TRIAL_EPISODES, math.ceil(_TRIAL_STEPS / self.typical_steps))
+        trials = self.episodes([0], count)
+        longest = max(np.diff(block.path_start).max() for block in trials)
+        if step > longest:
+            raise BadInput(
+                f"none of {count:,} trial episodes has a step {step}; the longest "
+                f"ends at step {longest}"
+            )
 
     def states_of(self, text: str) -> Array:
         """Whether STEPS names each state."""

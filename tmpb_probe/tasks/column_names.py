@@ -13,6 +13,7 @@ class Says(Enum):
     COUNTER = auto()  # `trial`, `minute`, `#`: steps, if the cells count
     SHORT_COUNTER = auto()  # `day`, `no`: as likely to be one of a pair of doors
     PARTLY_STEP = auto()  # `big step`, `trial 2`, `x`: refused if the cells count
+    PERSON = auto()  # `subject`, `participant ID`: neither a door nor the steps
     DOOR = auto()  # in the long format, as are the next two
     REWARD = auto()
     CHANCE = auto()
@@ -30,18 +31,21 @@ _UNITS = _set(
     "months year years"
 )
 _COUNTER = _UNITS | _set(
-    "# index idx row rownum trial tick frame period round stage position iteration "
-    "episode"
+    "# id index idx row rownum trial tick frame period round stage position iteration "
+    "episode epoch block session"
 )
 _SHORT_UNITS = _set("second min day")
-_SHORT_COUNTER = _SHORT_UNITS | _set("n id no nr num number")
-_FILLERS = _SHORT_COUNTER | _set("s h count of in per the point elapsed")
+_SHORT_COUNTER = _SHORT_UNITS | _set("n no nr num number")
+_FILLERS = _SHORT_COUNTER | _set("id s h count of in per the point elapsed")
 _LONG_FORMAT = {
-    Says.DOOR: _set("door doors option arm condition choice action variable name"),
+    Says.DOOR: _set(
+        "door doors option arm condition group choice action variable name"
+    ),
     Says.REWARD: _set("reward rewards r value payoff outcome amount"),
     Says.CHANCE: _set("probability prob p chance"),
 }
 _REMARKS = _set("note notes comment comments remark remarks description")
+_PEOPLE = _set("subject participant")
 
 
 def says(name: str) -> Says:
@@ -61,6 +65,8 @@ def says(name: str) -> Says:
             return Says.COUNTER
         if words & _SHORT_COUNTER:
             return Says.SHORT_COUNTER
+    if words & _PEOPLE and words <= _PEOPLE | _FILLERS:
+        return Says.PERSON
     if words & (_STEP | _COUNTER) or words == {"x"}:
         return Says.PARTLY_STEP
     return Says.NOTHING
@@ -72,8 +78,16 @@ def is_time(name: str) -> bool:
 
 
 def mentions_probability(name: str) -> bool:
-    """Whether a name such as `win probability` has that word in it."""
-    return bool(_words(name) & _set("probability probabilities prob"))
+    """Whether a name is one such as `p` or `win probability`."""
+    mentioned = _words(name) & _set("probability probabilities prob")
+    return bool(mentioned) or says(name) is Says.CHANCE
+
+
+def names_one_step(name: str) -> bool:
+    """Whether a name is one such as `t1` or `step 3`."""
+    words = _words(name)
+    numbers = set(filter(str.isdigit, words))
+    return bool(numbers and words & _STEP) and words <= _STEP | numbers
 
 
 def is_unnamed(name: str) -> bool:

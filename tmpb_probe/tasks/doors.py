@@ -101,6 +101,10 @@ class RewardTable(Task):
         """Each door's first state."""
         return self.path_start[:-1]
 
+    def check_steps(self, text: str) -> None:
+        """Refuse STEPS that name a door or a step that does not exist."""
+        StepChoice.parse(text, self.doors, self.lengths)
+
     def states_of(self, text: str) -> Array:
         """Whether STEPS names each state."""
         choice = StepChoice.parse(text, self.doors, self.lengths)

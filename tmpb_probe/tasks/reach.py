@@ -18,6 +18,7 @@ class _Read(NamedTuple):
     """A global or enclosed variable, and the attributes that are then read from it."""
 
     variable: str
+    is_global: bool
     attributes: tuple[str, ...]
 
 
@@ -52,14 +53,14 @@ def _held_by(thing: Any) -> list[Any]:
 
 
 def _variables(function: FunctionType) -> Iterator[Any]:
-    scope = {}
+    enclosed = {}
     cells = function.__closure__ or ()
     for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
         with suppress(ValueError):  # a cell may be empty
-            scope[name] = cell.cell_contents
-    if not _is_library(function.__module__):
-        scope = function.__globals__ | scope
+            enclosed[name] = cell.cell_contents
+    own_globals = {} if _is_library(function.__module__) else function.__globals__
     for read in _reads(function.__code__):
+        scope = own_globals if read.is_global else enclosed
         value = scope.get(read.variable)
         space = next((name for name in read.attributes if name in _SPACES), None)
         yield getattr(value, space, value) if space else value
@@ -74,7 +75,8 @@ def _reads(code: CodeType) -> list[_Read]:
             following = instructions[index + 1 : index + 5]
             chain = takewhile(lambda each: each.opname == "LOAD_ATTR", following)
             attributes = tuple(each.argval for each in chain)
-            reads.append(_Read(instruction.argval, attributes))
+            is_global = instruction.opname == "LOAD_GLOBAL"
+            reads.append(_Read(instruction.argval, is_global, attributes))
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             reads += _reads(constant)

@@ -48,10 +48,9 @@ def removes_zone(evidence: Evidence, control: str) -> Finding:
         why = f"most seeds are still inverted at {trial.at(trial.zone & zone)}"
         return _under(control, "refuted", why, effect)
     if trial.stands("out")[zone].all():
-        why = (
-            f"at most {trial.tally.inverted[zone].max()} of {trial.tally.seeds} seeds "
-            f"are inverted at {trial.at(zone)}"
-        )
+        most = trial.tally.inverted[zone].max()
+        count = f"at most {most}" if most else "none"
+        why = f"{count} of {trial.tally.seeds} seeds are inverted at {trial.at(zone)}"
         return _under(control, "supported", why, effect)
     return _under(control, "inconclusive", _doubts(trial, zone), effect)
 
