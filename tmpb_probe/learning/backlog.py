@@ -109,14 +109,17 @@ class Backlog(NamedTuple):
             self.write_spent(step, scale)
             first_row = oldest_row
             if step > oldest:
-                first_row = self.row_ends.entries[self.row_ends.place(step - 1)][0]
-            for row in range(
-                first_row, self.row_ends.entries[self.row_ends.place(step)][0]
-            ):
+                first_row = self.row_end(step - 1)
+            for row in range(first_row, self.row_end(step)):
                 self.write_contribution(row)
                 self.directions.counts[SETTLED] += 1
         self.scales.counts[SETTLED] += count
         self.row_ends.counts[SETTLED] += count
+
+    def row_end(self, step: int) -> int:
+        """The number of the first row after this optimizer step."""
+        end: int = self.row_ends.entries[self.row_ends.place(step)][0]
+        return end
 
     def write_spent(self, step: int, scale: Array) -> None:
         if self.out.spent.is_kept():
@@ -143,23 +146,26 @@ def settle_rest(backlog: Backlog) -> None:
 class BacklogKeeper:
     """Keeps a run's backlog from one block to the next.
 
-    The two orders say which weights of `contribution` and `spent` are kept.
+    `spent_order` says which weights of `spent` are kept.
     """
 
-    def __init__(
-        self, decay: float, length: int, contribution_order: Array, spent_order: Array
-    ) -> None:
+    def __init__(self, decay: float, length: int, spent_order: Array) -> None:
         self._decay = decay
         self._tail = tail_steps(decay)
         self._length = length
-        self._contribution_order = contribution_order
         self._spent_order = spent_order
         self._directions = _empty_ring(length, float)
         self._scales = _empty_ring(length, float)
         self._row_ends = _empty_ring(1, np.int64)
         self._most_rows_a_step = 1
 
-    def backlog(self, steps: int, rows: int, most_rows_a_step: int) -> Backlog:
+    def held_rows(self) -> int:
+        """How many rows the next block may settle beside its own."""
+        return self._directions.held()
+
+    def backlog(
+        self, steps: int, rows: int, most_rows_a_step: int, contribution: Channel
+    ) -> Backlog:
         """With room for a block of at most so many optimizer steps and rows."""
         self._most_rows_a_step = max(self._most_rows_a_step, most_rows_a_step)
         most_steps = 2 * self._tail
@@ -174,7 +180,7 @@ class BacklogKeeper:
             first_step=int(self._scales.counts[SETTLED]),
             first_row=int(self._directions.counts[SETTLED]),
             size=np.empty(rows),
-            contribution=Channel.of(self._contribution_order, rows, "f4"),
+            contribution=contribution,
             spent=Channel.of(self._spent_order, steps, "f4"),
         )
         return Backlog(

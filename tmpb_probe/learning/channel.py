@@ -24,6 +24,17 @@ class Channel(NamedTuple):
         # An unsigned index spares compiled code the check for a negative one.
         return Channel(np.empty((rows, len(order)), dtype), order.astype(np.uint32))
 
+    @staticmethod
+    def pair_of(order: Array, rows: int) -> tuple["Channel", "Channel"]:
+        """Two float32 channels in one allocation.
+
+        glibc keeps freed memory only up to twice its largest allocation. Past that,
+        each run of a sweep spends more time on page faults than on training.
+        """
+        both = Channel.of(order, 2 * rows, "f4")
+        first, second = np.split(both.rows, 2)
+        return Channel(first, both.order), Channel(second, both.order)
+
     def is_kept(self) -> bool:
         return len(self.order) > 0
 

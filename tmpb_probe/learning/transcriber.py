@@ -70,7 +70,6 @@ class Transcriber:
             self._keeper = BacklogKeeper(
                 decay,
                 backend.length,
-                self._orders["contribution"],
                 self._orders["spent"],
             )
 
@@ -89,12 +88,7 @@ class Transcriber:
         """With room for episodes of at most these lengths."""
         steps = int(lengths.sum())
         episodes = len(lengths)
-        backlog: Backlog | NoBacklog = NoBacklog()
-        if self._keeper and self._episodic:
-            backlog = self._keeper.backlog(episodes, steps, int(lengths.max()))
-        elif self._keeper:
-            backlog = self._keeper.backlog(steps, steps, 1)
-
+        update, backlog = self._update_and_backlog(lengths)
         vectors = aligned_zeros(4 * self._backend.length).reshape(4, -1)
         units = padded(int(self._backend.unit_order.max(initial=0)) + 1)
         return Tape(
@@ -103,7 +97,7 @@ class Transcriber:
             filled=np.zeros(2, np.int64),
             scalars=np.empty((len(SCALARS), steps)),
             paths=np.empty(episodes, np.int64),
-            update=Channel.of(self._orders["update"], steps, "f4"),
+            update=update,
             hidden=Channel.of(self._orders["hidden"], steps, "f4"),
             trace=Channel.of(self._orders["trace"], steps, "f4"),
             carry=Channel.of(self._orders["carry"], episodes, "f8"),
@@ -141,6 +135,19 @@ class Transcriber:
         if self.episodes % self._every == 0:
             return {}
         return self.snapshot(memory)
+
+    def _update_and_backlog(
+        self, lengths: Array
+    ) -> tuple[Channel, Backlog | NoBacklog]:
+        order = self._orders["update"]
+        rows = int(lengths.sum())
+        if not self._keeper:
+            return Channel.of(order, rows, "f4"), NoBacklog()
+        update, contribution = Channel.pair_of(order, rows + self._keeper.held_rows())
+        if not self._episodic:
+            return update, self._keeper.backlog(rows, rows, 1, contribution)
+        longest = int(lengths.max())
+        return update, self._keeper.backlog(len(lengths), rows, longest, contribution)
 
     def _why_no_sizes(self, decay: float) -> str:
         steps = self._settings.task.typical_steps
