@@ -207,8 +207,8 @@ def _share_out(rows: Rows, credits: _Credits, result: Result) -> None:
     other = credits.other.sum()
     result.put({"carry_credit": credits.carry, "other_credit": other})
     _put_residual(result, sums.sum() + credits.carry + other, summed_sizes)
-    result.tables["course"] = _course(rows.steps, sums, credits)
-    _put_transitions(result, rows.steps, by_step, uses)
+    result.postpone(_put_course, rows.steps, sums, credits)
+    result.postpone(_put_transitions, rows.steps, by_step, uses)
 
 
 def _put_residual(result: Result, explained: float, summed_sizes: float) -> None:
@@ -223,7 +223,7 @@ def _put_residual(result: Result, explained: float, summed_sizes: float) -> None
         )
 
 
-def _course(steps: Steps, sums: Array, credits: _Credits) -> Table:
+def _put_course(result: Result, steps: Steps, sums: Array, credits: _Credits) -> None:
     """Running totals. A row counts when it enters, and the carry at once."""
     running = np.pad(by_stretch(sums).cumsum(1), ((0, 0), (1, 0)))
     carry = np.where(steps.course_edges > 0, credits.carry, 0)
@@ -234,7 +234,8 @@ def _course(steps: Steps, sums: Array, credits: _Credits) -> Table:
         columns["carry"] = carry
     if other.any():
         columns["other"] = other
-    return Table({"episode": steps.in_episodes(steps.course_edges)}, columns)
+    episodes = {"episode": steps.in_episodes(steps.course_edges)}
+    result.tables["course"] = Table(episodes, columns)
 
 
 def _put_transitions(result: Result, steps: Steps, by_step: Array, uses: Array) -> None:

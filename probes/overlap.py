@@ -70,14 +70,18 @@ def overlap(
         with result.defining(*_COSINES):
             steps.require("peak", "matched")
             _put_cosines(result, _cosines(network, last_and_first, seen))
-
-        states = np.flatnonzero(seen.any(0))
-        result.tables["cosines"] = _matrix(network, last_and_first[:1], states)
-        if steps.counts["peak"] and steps.counts["steady"]:
-            result.tables["course"] = _course(steps, network, seen)
+        result.postpone(_put_tables, steps, network, seen)
     with result.defining("recorded_shared_units", "recorded_jaccard"):
         _put_sharing(result, "recorded_", recorded_live_units(steps))
     return result
+
+
+def _put_tables(result: Result, steps: Steps, model: Model, seen: Array) -> None:
+    with result.optional("cosines by state, or course"):
+        weights = steps.run.weights_at(steps.last)[None]
+        result.tables["cosines"] = _matrix(model, weights, np.flatnonzero(seen.any(0)))
+        if steps.counts["peak"] and steps.counts["steady"]:
+            result.tables["course"] = _course(steps, model, seen)
 
 
 def _put_units(result: Result, steps: Steps, last_and_first: LiveUnits) -> None:

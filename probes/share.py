@@ -56,16 +56,12 @@ def share(
     result.headline = ("peak_share", "peak_step_fraction", "matched_share")
     with result.defining(*(f"{name}_share" for name in CLASSES)):
         steps.require_sizes()
-        classes = _by_class(Rows(steps), result)
-        with result.optional("shares by layer, unit and weight, or net displacement"):
-            classes |= _by_weight(steps, result)
-        result.tables["classes"] = Table({"class": list(CLASSES)}, classes)
+        _put_shares(result, Rows(steps))
     result.put({"peak_step_fraction": steps.counts["peak"] / len(steps.codes)})
     return result
 
 
-def _by_class(rows: Rows, result: Result) -> dict[str, Array]:
-    """Put the shares and their course; return the columns of the table `classes`."""
+def _put_shares(result: Result, rows: Rows) -> None:
     rows.require_training()
     counts = rows.zeros()
     sizes = rows.zeros()
@@ -73,28 +69,38 @@ def _by_class(rows: Rows, result: Result) -> dict[str, Array]:
         counts += block.sums()
         sizes += block.sums(block.columns["size"])
 
-    summed = by_class(sizes.sum(1))
-    for name in CLASSES:
+    total = sizes.sum()
+    for name, own in by_class(sizes.sum(1)).items():
         with result.defining(f"{name}_share"):
             rows.require(counts, name)
-            part = ratio(summed[name], sizes.sum(), "the summed size of the updates")
+            part = ratio(own, total, "the summed size of the updates")
             result.put({f"{name}_share": part})
-    episodes = {"episode": rows.steps.course_episodes()}
+    if rows.in_batches:
+        result.put({"peak_row_fraction": counts[PEAK].sum() / counts.sum()})
+    result.postpone(_put_tables, rows, counts, sizes)
+
+
+def _put_tables(result: Result, rows: Rows, counts: Array, sizes: Array) -> None:
+    """`counts` and `sizes` are those of the rows, by code and piece."""
+    steps = rows.steps
+    episodes = {"episode": steps.course_episodes()}
     result.tables["course"] = Table(episodes, _shares(by_stretch(sizes)))
     with suppress(Undefined):
         _note_part(rows, counts, sizes, result)
 
-    step_counts = np.array(list(rows.steps.counts.values()))
-    columns = {"step_fraction": step_counts / len(rows.steps.codes)}
+    step_counts = np.array(list(steps.counts.values()))
+    columns = {"step_fraction": step_counts / len(steps.codes)}
     if rows.in_batches:
         columns["row_fraction"] = in_class_order(counts.sum(1)) / counts.sum()
-        result.put({"peak_row_fraction": counts[PEAK].sum() / counts.sum()})
     summed_sizes = in_class_order(sizes.sum(1))
-    return columns | {"share": summed_sizes / sizes.sum(), "summed_size": summed_sizes}
+    columns |= {"share": summed_sizes / sizes.sum(), "summed_size": summed_sizes}
+    with result.optional("shares by layer, unit and weight, or net displacement"):
+        columns |= _by_weight(steps, result)
+    result.tables["classes"] = Table({"class": list(CLASSES)}, columns)
 
 
 def _note_part(rows: Rows, counts: Array, sizes: Array, result: Result) -> None:
-    part = Parts(rows, counts).fair_to("rest")
+    part = Parts(rows, counts, sizes).fair_to("rest")
     if not part.text:
         return
     counts = counts[:, part.pieces]

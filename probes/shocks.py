@@ -21,7 +21,7 @@ from tmpb_probe.probes.core.parts import Parts
 from tmpb_probe.probes.core.peaks import PeakChoice
 from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
-from tmpb_probe.probes.core.rows import Block, Rows, by_stretch
+from tmpb_probe.probes.core.rows import Rows, by_stretch
 from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table, text
 
@@ -49,7 +49,8 @@ def _describe(result: Result) -> str:
         name for name in _RIVALS if result.metrics[f"peak_over_{name}"] is not None
     ]
     for name in reversed(known[:2]):
-        parts.append(f"{result.need(f'peak_over_{name}'):.2f} times {_RIVALS[name]}")
+        times = text(result.need(f"peak_over_{name}"), 3)
+        parts.append(f"{times} times {_RIVALS[name]}")
     sentence = ", ".join(parts)
     if "part" in result.about:
         sentence += f" (compared within {result.about['part']})"
@@ -80,22 +81,62 @@ def shocks(
     for measure in _FACTORS:
         result.measure(f"peak_{measure}", tally.of_class, "peak", measure)
 
+    result.postpone(_put_tables, tally)
+    return result
+
+
+def _put_tables(result: Result, tally: "_Tally") -> None:
     if "mean" in tally.sums:
         result.tables["course"] = tally.course()
-        result.tables["distribution"] = tally.distribution()
-        result.tables["events"] = tally.events()
+        result.tables["distribution"] = _distribution(tally.rows)
+        result.tables["events"] = _events(tally.rows)
     result.tables["classes"] = tally.classes()
-    if run.header.episodic:
+    if tally.rows.run.header.episodic:
         result.notes.append(
             "Under this rule the trace drives nothing; "
             "it enters only the nominal size α|δ|‖z‖."
         )
-    return result
+
+
+def _distribution(rows: Rows) -> Table:
+    """The fraction of each class's sizes in each bin."""
+    histogram = np.zeros((len(CODES), len(_EDGES) + 1))
+    for block in rows.blocks("size"):
+        decades = np.log10(block.columns["size"], dtype=float) - _LEAST_DECADE
+        bins = np.floor(decades * _BINS_A_DECADE) + 1
+        bins = np.fmin(np.fmax(bins, 0), len(_EDGES)).astype(int)
+        cells = block.codes * np.int64(len(_EDGES) + 1) + bins
+        histogram += np.bincount(cells, None, histogram.size).reshape(histogram.shape)
+    keys = {"size_from": np.append(0, _EDGES), "size_to": np.append(_EDGES, np.inf)}
+    counts = by_class(histogram)
+    return Table(keys, {name: own / own.sum() for name, own in counts.items()})
+
+
+def _events(rows: Rows) -> Table:
+    """The largest rows."""
+    at = np.empty(0, int)
+    sizes = np.empty(0)
+    for block in rows.blocks("size"):
+        own = block.columns["size"]
+        largest = np.argpartition(-own, min(_EVENTS, len(own)) - 1)[:_EVENTS]
+        at = np.append(at, block.steps_at(largest))
+        sizes = np.append(sizes, own[largest])
+        best = np.lexsort((at, -sizes))[:_EVENTS]
+        at = at[best]
+        sizes = sizes[best]
+    columns = {
+        "episode": rows.steps.run_episodes[at],
+        "step": rows.run.take("t", at) + 1,
+        "class": NAME_OF_CODE[rows.steps.run_codes[at]],
+        "size": sizes,
+    }
+    return Table({"rank": 1 + np.arange(len(at))}, columns, per_seed=True)
 
 
 def _peak_over(other: str, tally: "_Tally", result: Result) -> float:
     """The peaks' mean size over another class's, where the two can be compared."""
     tally.rows.steps.require_sizes()
+    tally.rows.require_training()
     part = tally.parts.fair_to(other)
     sizes = tally.sums["mean"][:, part.pieces].sum(1)
     counts = tally.counts[:, part.pieces].sum(1)
@@ -126,10 +167,7 @@ class _Tally:
         self.counts = rows.zeros()
         self.sums: dict[str, Array] = {}
         self._largest = np.zeros(len(CODES))
-        self._histogram = np.zeros((len(CODES), len(_EDGES) + 1))
         self._size_by_step = np.zeros(rows.run.steps)
-        self._event_steps = np.empty(0, int)
-        self._event_sizes = np.empty(0)
 
         columns = [name for name in ("td_error", "trace_norm") if rows.has(name)]
         if not self._header.no_sizes:
@@ -139,9 +177,15 @@ class _Tally:
             for name, values in self._measures(block.columns).items():
                 self.sums[name] = self.sums.get(name, 0) + block.sums(values)
             if "size" in columns:
-                self._add_sizes(block, block.columns["size"].astype(float, copy=False))
-        self.parts = Parts(rows, self.counts)
+                sizes = block.columns["size"].astype(float, copy=False)
+                np.maximum.at(self._largest, block.codes, sizes)
+                block.add_by_step(self._size_by_step, sizes)
         self._by_class = self._class_columns()
+
+    @cached_property
+    def parts(self) -> Parts:
+        """Where the classes fall. It needs sizes."""
+        return Parts(self.rows, self.counts, self.sums["mean"])
 
     def _measures(self, columns: dict[str, Array]) -> dict[str, Array]:
         measures = {}
@@ -155,23 +199,6 @@ class _Tally:
             factors = measures["abs_td_error"] * measures["trace_norm"]
             measures["nominal"] = self._header.lr * factors
         return measures
-
-    def _add_sizes(self, block: Block, sizes: Array) -> None:
-        np.maximum.at(self._largest, block.codes, sizes)
-        block.add_by_step(self._size_by_step, sizes)
-
-        bins = np.floor((np.log10(sizes) - _LEAST_DECADE) * _BINS_A_DECADE) + 1
-        bins = np.fmin(np.fmax(bins, 0), len(_EDGES)).astype(int)
-        cells = block.codes * np.int64(len(_EDGES) + 1) + bins
-        counts = np.bincount(cells, minlength=self._histogram.size)
-        self._histogram += counts.reshape(self._histogram.shape)
-
-        largest = np.argpartition(-sizes, min(_EVENTS, len(sizes)) - 1)[:_EVENTS]
-        steps = np.append(self._event_steps, block.steps_at(largest))
-        candidates = np.append(self._event_sizes, sizes[largest])
-        best = np.lexsort((steps, -candidates))[:_EVENTS]
-        self._event_steps = steps[best]
-        self._event_sizes = candidates[best]
 
     def _class_columns(self) -> dict[str, Array]:
         counts = in_class_order(self.counts.sum(1))
@@ -234,20 +261,3 @@ class _Tally:
         counts = by_class(by_stretch(self.counts))
         means = {f"{name}_mean": sums[name] / counts[name] for name in CLASSES}
         return Table({"episode": self._steps.course_episodes()}, means)
-
-    def distribution(self) -> Table:
-        """The fraction of each class's sizes in each bin."""
-        bins = {"size_from": np.append(0, _EDGES), "size_to": np.append(_EDGES, np.inf)}
-        counts = by_class(self._histogram)
-        return Table(bins, {name: own / own.sum() for name, own in counts.items()})
-
-    def events(self) -> Table:
-        """The largest rows."""
-        at = self._event_steps
-        columns = {
-            "episode": self._steps.run_episodes[at],
-            "step": self.rows.run.take("t", at) + 1,
-            "class": NAME_OF_CODE[self._steps.run_codes[at]],
-            "size": self._event_sizes,
-        }
-        return Table({"rank": 1 + np.arange(len(at))}, columns, per_seed=True)

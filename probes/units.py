@@ -1,6 +1,6 @@
 """Which hidden units carry the gap between two values?"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.states import visited
 from tmpb_probe.probes.core.steps import Steps, Window
 from tmpb_probe.probes.core.table import Table
+
+if TYPE_CHECKING:
+    from tmpb_probe.probes.core.unit_effects import UnitEffects
 
 GROUPS = ("shared", "peak_only", "steady_only")
 _CONDUCTANCES = tuple(f"{group}_conductance" for group in GROUPS)
@@ -68,9 +71,7 @@ def units(
 
         effects = UnitEffects(network.in_torch, weights, gap)
         layer = run["unit_layer"]
-        numbers = np.arange(len(layer))
-        without_each = [effects.gap_without(numbers == unit) for unit in numbers]
-        columns = {"layer": layer, "gap_without": np.array(without_each)}
+        columns = {}
         with result.defining(*_CONDUCTANCES, "conductance_residual"):
             columns["conductance"] = effects.conductance()
             counted = _of_one_layer(columns["conductance"], layer, result)
@@ -82,8 +83,17 @@ def units(
             columns["group"] = np.select(list(members.values()), GROUPS, "dead")
             for name, chosen in members.items():
                 result.put({f"gap_without_{name}": effects.gap_without(chosen)})
-        result.tables["units"] = Table({"unit": numbers}, columns, per_seed=True)
+        result.postpone(_put_table, effects, layer, columns)
     return result
+
+
+def _put_table(
+    result: Result, effects: "UnitEffects", layer: Array, columns: dict[str, Array]
+) -> None:
+    numbers = np.arange(len(layer))
+    without_each = [effects.gap_without(numbers == unit) for unit in numbers]
+    columns = {"layer": layer, "gap_without": np.array(without_each), **columns}
+    result.tables["units"] = Table({"unit": numbers}, columns, per_seed=True)
 
 
 def _groups(model: Model, weights: Array, steps: Steps) -> dict[str, Array]:

@@ -91,7 +91,7 @@ def values(
             _put_doors(result, network, weights, starts)
         if not has_truth:
             raise Undefined(_NO_TRUTH)
-        _put_states(result, steps, network, weights)
+        _put_rms_error(result, steps, network, weights)
         _put_course(result, steps, network, starts)
     if not has_truth:
         result.notes.append(
@@ -140,9 +140,15 @@ def _put_doors(
     result.put({"inverted": inverted, "tied": tied})
 
 
-def _put_states(result: Result, steps: Steps, model: Model, weights: Array) -> None:
+def _put_rms_error(result: Result, steps: Steps, model: Model, weights: Array) -> None:
     truth = steps.run["true_value"]
     estimates = model.values(weights, np.arange(len(truth)))[0]
+    result.put({"rms_error": _rms((estimates - truth)[np.isfinite(truth)])})
+    result.postpone(_put_states, steps, estimates)
+
+
+def _put_states(result: Result, steps: Steps, estimates: Array) -> None:
+    truth = steps.run["true_value"]
     states = np.flatnonzero(np.isfinite(truth))
     columns = {
         "estimate": estimates[states],
@@ -150,7 +156,6 @@ def _put_states(result: Result, steps: Steps, model: Model, weights: Array) -> N
         "td_error": _td_errors_left(steps, estimates)[states],
     }
     result.tables["states"] = Table(state_keys(steps.run, states), columns)
-    result.put({"rms_error": _rms(estimates[states] - truth[states])})
 
 
 def _rms(errors: Array) -> Array:

@@ -113,7 +113,7 @@ class _Allocator:
         return legs[::-1] if self._has_momentum else legs
 
     def _read(self, name: str, rows: slice) -> Array:
-        return self._run.read(name, rows)[:, self._columns]
+        return self._run.read(name, rows).take(self._columns, axis=1)
 
     def _episode_paths(self) -> Iterator[tuple[slice, Array]]:
         """Each episode is an optimizer step, so the snapshots are the path."""
@@ -177,7 +177,8 @@ class _Allocator:
         def of_block(rows: slice, added: Array) -> Array:
             lengths = np.diff(starts.clip(rows.start, rows.stop))
             own_worth = worth.repeat(lengths, axis=0)
-            return np.asarray(np.einsum("ij,ij->i", own_worth, added[:, self._columns]))
+            added = added.take(self._columns, axis=1)
+            return np.asarray(np.einsum("ij,ij->i", own_worth, added))
 
         steps = slice(starts[0], starts[-1])
         blocks = self._run.map_blocks(contributions(self._run), steps, of_block)

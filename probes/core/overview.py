@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TextIO
 
+from tmpb_probe.probes.core.comparison import Comparison
 from tmpb_probe.probes.core.report import Heading, Item, Part, print_parts
-from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.result import Result
 
 
 def print_overview(

@@ -17,7 +17,10 @@ from tmpb_probe.probes.core.rows import Rows
 _ENOUGH_EPISODES = 40
 _ENOUGH_PEAKS = 20
 _FENCE = 1.5  # Tukey's: this many interquartile ranges past a quartile lie the strays
-_LEAST_FRACTION = 0.01  # of the rows, so that a lone peak has neighbours
+# So that a lone peak has neighbours:
+_LEAST_FRACTION = 0.01  # of the rows
+_LEAST_EPISODES = 8
+_ALIKE = 1.2  # mean sizes within this factor of each other distort no comparison
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,17 @@ class Part:
 
 
 class Parts:
-    """Where in a window each class falls. `counts` is the rows, by code and piece."""
+    """Where in a window each class falls.
 
-    def __init__(self, rows: Rows, counts: Array) -> None:
+    `counts` is the number of rows, and `sizes` their summed size, by code and piece.
+    """
+
+    def __init__(self, rows: Rows, counts: Array, sizes: Array) -> None:
         self._rows = rows
         self._counts = counts
-        self._many_episodes = rows.steps.last - rows.steps.first >= _ENOUGH_EPISODES
+        self._sizes = sizes
+        self._episodes = rows.steps.last - rows.steps.first
+        self._many_episodes = self._episodes >= _ENOUGH_EPISODES
 
     def fair_to(self, other: str) -> Part:
         """Where to compare the peaks with another class, or with the "rest"."""
@@ -51,7 +59,8 @@ class Parts:
         inside = self._counts[:, start:stop]
         if not (class_sum(inside, "peak").any() and class_sum(inside, other).any()):
             raise Undefined(
-                f"the peaks and the {other} steps fall in different parts of the run"
+                f"the peaks and the {other} steps fall in different parts of the run, "
+                "whose updates differ in size"
             )
         bunched = "peaks" if self._of_peaks else "steady steps"
         text = f"{self._place(start, stop)}, where the {bunched} fall"
@@ -73,6 +82,21 @@ class Parts:
         return None
 
     def _of_class(self, name: str) -> slice | None:
+        """The pieces that hold a class, if they are few and unlike the window."""
+        bunch = self._bunch(name)
+        if bunch is None or self._is_typical(bunch):
+            return None
+        return bunch
+
+    def _is_typical(self, pieces: slice) -> bool:
+        """Whether the steps that are no peaks are as large there as in the window."""
+        sizes = class_sum(self._sizes, "rest")
+        counts = class_sum(self._counts, "rest")
+        there = sizes[pieces].sum() / counts[pieces].sum()
+        overall = sizes.sum() / counts.sum()
+        return bool(overall / _ALIKE <= there <= overall * _ALIKE)
+
+    def _bunch(self, name: str) -> slice | None:
         """The pieces that hold a class, strays aside, if they are half or less."""
         own = class_sum(self._counts, name)
         edges = self._rows.piece_rows
@@ -88,7 +112,10 @@ class Parts:
         last_row = edges[held[-1] + 1]
         if 2 * (last_row - first_row) > total:
             return None
-        margin = max(0, _LEAST_FRACTION * total - (last_row - first_row)) / 2
+        least = _LEAST_FRACTION
+        if self._many_episodes:
+            least = max(least, _LEAST_EPISODES / self._episodes)
+        margin = max(0, least * total - (last_row - first_row)) / 2
         return self._touching(first_row - margin, last_row + margin)
 
     def _touching(self, first_row: float, last_row: float) -> slice:

@@ -15,6 +15,7 @@ from tmpb_probe.digests import is_built_in
 from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.parallel import ordered_map
+from tmpb_probe.probes.core.comparison import Comparison
 from tmpb_probe.probes.core.endings import ending_of
 from tmpb_probe.probes.core.groups import (
     Identity,
@@ -23,7 +24,7 @@ from tmpb_probe.probes.core.groups import (
     identity_of,
 )
 from tmpb_probe.probes.core.over_seeds import paired_differences, pooled
-from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.sources import Source, opened, sources_in
 from tmpb_probe.progress import Progress
 from tmpb_probe.recording.schema import DEFAULT_CHANNELS
@@ -93,6 +94,8 @@ def _measure(
     run = opened(source)
     try:
         result = probe.metrics_of(run, **options)
+        with np.errstate(all="ignore"):
+            result.complete()
     except Undefined as reason:
         # A run that diverged may lack the window; it still counts.
         if run.status != "diverged":

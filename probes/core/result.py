@@ -1,12 +1,11 @@
-"""The result of a probe for one setting, and several of those side by side."""
+"""The result of a probe for one setting."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from tmpb_probe.errors import Undefined
 from tmpb_probe.probes.core.report import Item, Part, Report
@@ -21,8 +20,6 @@ from tmpb_probe.probes.core.table import (
 TROUBLES = ("diverged", "collapsed", "cut short")  # the statuses but "finished"
 _MOST_DETAIL_ROWS = 20
 _MOST_NULLS_NAMED = 4
-_LONGEST_COLUMN_LABEL = 18
-_COMPARED_DIGITS = 3
 
 
 @dataclass(repr=False)
@@ -36,6 +33,7 @@ class Result(Report):
         runs: each run's seed, file, status and own metrics.
         headline: the few metrics that matter most; nulls among them are passed over.
         details: the tables that are printed too, if they are short.
+        postponed: see `postpone`.
     """
 
     name: str = ""
@@ -51,6 +49,7 @@ class Result(Report):
     window: tuple[int, int] | None = None
     headline: Sequence[str] = ()
     details: Sequence[str] = ("doors", "classes")
+    postponed: list[Callable[[], None]] = field(default_factory=list)
 
     def put(self, metrics: Mapping[str, Any]) -> None:
         """Set metrics. None, and what is not finite, become null."""
@@ -93,6 +92,18 @@ class Result(Report):
             yield
         except Undefined as reason:
             self.notes.append(f"No {what}: {reason}.")
+
+    def postpone(self, add_tables: Callable[..., None], *arguments: Any) -> None:
+        """Leave `add_tables(result, *arguments)` for `complete`.
+
+        A sweep keeps only metrics, so it is spared that work.
+        """
+        self.postponed.append(partial(add_tables, self, *arguments))
+
+    def complete(self) -> None:
+        """Do what was postponed."""
+        while self.postponed:
+            self.postponed.pop(0)()
 
     def count(self, status: str) -> int:
         """How many runs ended with this status."""
@@ -184,131 +195,6 @@ class Result(Report):
         }
 
 
-@dataclass(repr=False)
-class Comparison(Report):
-    """Results whose settings differ.
-
-    Attributes:
-        contrasts: for each group, the settings that tell it from the others.
-        differences: each later group less the first, paired seed by seed. Its
-            column `group` is an index into `groups`.
-    """
-
-    groups: list[Result]
-    contrasts: list[dict[str, Any]]
-    differences: Table
-
-    def __post_init__(self) -> None:
-        self.name = self.groups[0].name
-        self.labels = [settings_text(contrast) for contrast in self.contrasts]
-        self.by_label = dict(zip(self.labels, self.groups, strict=True))
-        parts: dict[str, list[tuple[str, Table]]] = {}
-        for label, group in self.by_label.items():
-            for name, table in group.tables.items():
-                parts.setdefault(name, []).append((label, table))
-        self.tables = {name: _stacked(tables) for name, tables in parts.items()}
-        self.tables["differences"] = self.differences
-
-    @property
-    def metrics(self) -> dict[str, dict[str, Any]]:
-        """Each group's metrics, by its label."""
-        return {label: group.metrics for label, group in self.by_label.items()}
-
-    def label(self) -> str:
-        """The notable settings that all groups share, the window and their number."""
-        first = self.groups[0]
-        shared = {
-            name: value
-            for name, value in notable(first.settings, "lambda").items()
-            if all(group.settings.get(name) == value for group in self.groups)
-        }
-        parts = [settings_text(shared)]
-        if first.window and all(g.window == first.window for g in self.groups):
-            parts.append(f"episodes {first.window[0]}:{first.window[1]}")
-        parts.append(f"{len(self.groups)} settings side by side")
-        return "; ".join(filter(None, parts))
-
-    def heading(self) -> str:
-        return f"{self.name}: {self.label()}"
-
-    def legend(self) -> dict[str, str]:
-        """What each group is called in tables, and what that stands for.
-
-        Long labels would crowd the numbers out, so they give way to #1, #2 and so on.
-        """
-        numbered = max(map(len, self.labels)) > _LONGEST_COLUMN_LABEL
-        meanings = {}
-        for number, (label, group) in enumerate(self.by_label.items(), 1):
-            meaning = f"{label} ({group.seeds_text()})"
-            if numbered:
-                meanings[f"#{number}"] = f"#{number}: {meaning}"
-            else:
-                meanings[label] = meaning
-        return meanings
-
-    def metric_tables(self, brief: bool = False) -> list[Table]:
-        """The groups side by side, and then their paired differences."""
-        known = (name for group in self.groups for name in group.known_metrics(brief))
-        names = list(dict.fromkeys(known))
-        if not names:
-            return []
-        titles = list(self.legend())
-        means = {
-            title: [group.cell(name, _COMPARED_DIGITS) for name in names]
-            for title, group in zip(titles, self.groups, strict=True)
-        }
-        return [Table({"metric": names}, means), *self._paired_table(names, titles)]
-
-    def _paired_table(self, names: list[str], titles: list[str]) -> list[Table]:
-        terms = [f"({title})" if " " in title else title for title in titles]
-        cells: dict[str, dict[str, str]] = {name: {} for name in names}
-        for row in self.differences.rows():
-            if row["metric"] in cells and row["difference"] is not None:
-                interval = row["low"], row["high"]
-                cell = with_interval(row["difference"], interval, _COMPARED_DIGITS)
-                cells[row["metric"]][f"{terms[row['group']]} − {terms[0]}"] = cell
-        rows = [
-            {"paired difference": name, **cells[name]} for name in names if cells[name]
-        ]
-        return [Table.of_rows(rows)] if rows else []
-
-    def caveats(self) -> list[str]:
-        """What a reader must know to compare these groups."""
-        found = optimizer_caveat(group.about.get("optimizer") for group in self.groups)
-        paired = {row["group"] for row in self.differences.rows()}
-        unpaired = [
-            label
-            for number, label in enumerate(self.labels[1:], 1)
-            if number not in paired
-        ]
-        if unpaired:
-            found.append(
-                f"No paired difference for {'; '.join(unpaired)}: no sound run has "
-                f"the same seed as one with {self.labels[0]}."
-            )
-        return found
-
-    def shown(self) -> list[Part]:
-        sentences = [
-            Item(f"{meaning}. {group.summary}")
-            for meaning, group in zip(self.legend().values(), self.groups, strict=True)
-        ]
-        tables = self.metric_tables()
-        return [*sentences, *tables, *remarks(self.by_label), *self.caveats()]
-
-    def main_table(self) -> Table:
-        return _stacked(
-            [(label, group.main_table()) for label, group in self.by_label.items()]
-        )
-
-    def as_dict(self) -> dict[str, Any]:
-        groups = [
-            {"label": label, **group.as_dict()}
-            for label, group in self.by_label.items()
-        ]
-        return {"probe": self.name, "groups": groups, "differences": self.differences}
-
-
 def remarks(results: Mapping[str, Result]) -> list[Part]:
     """Each reason for a null and each note, once. One that holds for only some of
     the results begins with their labels."""
@@ -352,20 +238,6 @@ def _without_blanks(table: Table) -> list[Table]:
     # A class with no steps has counts of 0, and nothing else.
     filled = [any(row) or None not in row for row in cells]
     return [table.only(names).where(filled)] if any(filled) else []
-
-
-def _stacked(tables: list[tuple[str, Table]]) -> Table:
-    """One table of several, with each one's label in the column `group`."""
-    lengths = [len(table) for _, table in tables]
-    labels = np.array([label for label, _ in tables], object)
-    columns = {"group": labels.repeat(lengths)}
-    for name in dict.fromkeys(name for _, table in tables for name in table.columns):
-        parts = [
-            table.columns.get(name, np.full(len(table), None)) for _, table in tables
-        ]
-        mixed = len({part.dtype.kind for part in parts}) > 1
-        columns[name] = np.concatenate(parts, dtype=object if mixed else None)
-    return Table({}, columns, long=any(table.long for _, table in tables))
 
 
 def optimizer_caveat(optimizers: Iterable[Any]) -> list[str]:

@@ -7,10 +7,12 @@ import numpy as np
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.probes.core.networks import Network
 
+_MIDDLE = np.array([0.5])
 _MIDPOINTS = (np.arange(4) + 0.5) / 4
 _PIECES = 4
 _MOST_CUTS = 12
-_TOLERANCE = 3e-4  # of a step's rise
+_EXACT = 1e-6  # of a step's rise
+_TOLERANCE = 3e-4  # the same
 _LEAST_MISS = 1e-11
 _ROUNDING = 1e-14  # of a value
 
@@ -29,11 +31,23 @@ class _Segments:
         steps = fractions[:, None, None] * self.change[chosen]
         return np.asarray(self.start[chosen] + steps)
 
+    def misses(self, slopes: Array) -> Array:
+        """How far each ḡ · change is from the rise."""
+        return np.asarray(
+            np.abs(self.rise - np.einsum("ij,ij->i", slopes, self.change))
+        )
+
+    def only(self, chosen: Array) -> "_Segments":
+        """Some of them."""
+        parts = self.start, self.change, self.rise, self.allowed
+        return _Segments(*(part[chosen] for part in parts))
+
 
 class Slopes:
     """Averages the gradient of Σ signs · V(state) by the midpoint rule.
 
-    A step where that misses the gap's rise, as at a ReLU's kink, is cut into pieces.
+    Most steps are so short that their middle alone gives the gap's rise. The others
+    get four points and, where those miss it too, as at a ReLU's kink, are cut up.
     """
 
     def __init__(self, network: Network, signs: Array) -> None:
@@ -55,12 +69,13 @@ class Slopes:
         return self._refined(segments, noise, _MOST_CUTS)
 
     def _refined(self, segments: _Segments, noise: float, cuts_left: int) -> Array:
-        slopes = self._at_midpoints(segments)
+        slopes = self._mean_at(_MIDDLE, segments)
+        exact = _EXACT * np.abs(segments.rise) + noise
+        curved = np.flatnonzero(segments.misses(slopes) > exact)
+        slopes[curved] = self._mean_at(_MIDPOINTS, segments.only(curved))
         if not cuts_left:
             return slopes
-        explained = np.einsum("ij,ij->i", slopes, segments.change)
-        missed = np.abs(segments.rise - explained)
-        rough = np.flatnonzero(missed > segments.allowed + noise)
+        rough = np.flatnonzero(segments.misses(slopes) > segments.allowed + noise)
         width = slopes.shape[1]
         for batch in spans(0, len(rough), 32 * _PIECES * width):
             pieces = self._cut(segments, rough[batch])
@@ -68,11 +83,11 @@ class Slopes:
             slopes[rough[batch]] = by_piece.reshape(_PIECES, -1, width).mean(0)
         return slopes
 
-    def _at_midpoints(self, segments: _Segments) -> Array:
+    def _mean_at(self, fractions: Array, segments: _Segments) -> Array:
         slopes = np.empty_like(segments.start)
         count, width = slopes.shape
-        for batch in spans(0, count, 32 * len(_MIDPOINTS) * width):
-            points = segments.points(batch, _MIDPOINTS)
+        for batch in spans(0, count, 32 * len(fractions) * width):
+            points = segments.points(batch, fractions)
             gradients = self._network.gradient(points.reshape(-1, width), self._signs)
             slopes[batch] = gradients.reshape(points.shape).mean(0)
         return slopes

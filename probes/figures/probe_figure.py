@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tmpb_probe.errors import Undefined
-from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.comparison import Comparison
+from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.core.table import settings_text
 from tmpb_probe.probes.figures import credit, overlap, share, shocks, units, values
 from tmpb_probe.probes.figures.layout import Layout, Panel, Row

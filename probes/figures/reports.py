@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from tmpb_probe.probes.core.comparison import Comparison
 from tmpb_probe.probes.core.report import Report
-from tmpb_probe.probes.core.result import Comparison, Result
+from tmpb_probe.probes.core.result import Result
 from tmpb_probe.probes.figures import accounts, probe_figure, sweep_figure
 from tmpb_probe.probes.figures.drawing import Drawing, draw_layout
 from tmpb_probe.probes.figures.layout import Layout

@@ -162,3 +162,21 @@ def test_classes_do_not_depend_on_how_environments_interleave(plant):
             assert (probes.Steps(mixed, **options).mask(name) == expected).all()
 
     check()
+
+
+@pytest.mark.parametrize("peak_count", [2, 3, 5])
+def test_few_peaks_of_a_stationary_run_are_compared_with_all_of_it(plant, peak_count):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        rewards = np.ones((400, 10))
+        rewards[random.choice(400, peak_count, replace=False), 4] = 8
+        run = plant(rewards, update_norm=random.uniform(1, 3, rewards.size))
+        assert "part" not in probes.shocks(run).about
+
+
+def test_a_lone_peak_of_a_short_run_is_compared_with_its_neighbours(plant):
+    rewards = np.ones((60, 10))
+    rewards[10, 4] = 8
+    sizes = np.where(np.arange(60) < 20, 10, 1)[:, None] * np.where(rewards > 1, 2, 1)
+    result = probes.shocks(plant(rewards, update_norm=sizes.ravel()))
+    assert result.metrics["peak_over_matched"] == pytest.approx(2)

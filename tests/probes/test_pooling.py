@@ -129,3 +129,14 @@ def test_sweeps_in_a_folder_are_passed_over_but_damaged_files_are_not(tmp_path):
     (tmp_path / "broken.h5").write_text("no")
     with pytest.raises(tp.BadFile):
         probes.shocks(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["shocks", "share", "overlap", "values", "credit", "units"]
+)
+def test_a_sweep_is_spared_tables_but_gets_every_metric(run, name):
+    probe = getattr(probes, name)
+    brief = probe.metrics_of(run)
+    whole = probe(run)
+    assert brief.metrics == whole.metrics
+    assert brief.tables.keys() < whole.tables.keys()
