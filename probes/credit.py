@@ -97,12 +97,7 @@ def credit(
     if watch is not None and names_states:
         raise BadInput("give --watch or --state, not both")
     result = rows.steps.new_result()
-    result.headline = (
-        "gap_change",
-        "peak_credit",
-        "steady_credit",
-        "residual_fraction",
-    )
+    result.headline = ("gap_change", "peak_credit", "steady_credit")
     result.details = () if run.doors else ("top",)
 
     with result.defining(*_METRICS):

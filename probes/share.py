@@ -21,25 +21,25 @@ from tmpb_probe.probes.core.pooling import probe
 from tmpb_probe.probes.core.result import Result, ratio
 from tmpb_probe.probes.core.rows import Rows, by_stretch
 from tmpb_probe.probes.core.steps import Steps, Window
-from tmpb_probe.probes.core.table import Table
+from tmpb_probe.probes.core.table import Table, percent
 from tmpb_probe.probes.core.wide import KeptSteps, contributions
 
 
 def _describe(result: Result) -> str:
     if "peak_row_fraction" in result.metrics:
-        amount = f"{result.need('peak_row_fraction'):.1%} of the rows trained on"
+        amount = f"{percent(result.need('peak_row_fraction'))} of the rows trained on"
     else:
-        amount = f"{result.need('peak_step_fraction'):.1%} of the steps"
+        amount = f"{percent(result.need('peak_step_fraction'))} of the steps"
     sentence = (
-        f"Peaks are {amount} and make {result.need('peak_share'):.1%} "
+        f"Peaks are {amount} and make {percent(result.need('peak_share'))} "
         "of the summed update size"
     )
     if "part" in result.about:
-        return f"{sentence}, but they fall in one part of the run: see the note."
+        return f"{sentence}. A note gives their share within {result.about['part']}."
     if result.metrics["matched_share"] is None:
         return f"{sentence}."
     matched = result.need("matched_share")
-    return f"{sentence}; steady steps at the same t make {matched:.1%}."
+    return f"{sentence}; steady steps at the same t make {percent(matched)}."
 
 
 @probe(channels=(), describe=_describe)
@@ -76,7 +76,7 @@ def _put_shares(result: Result, rows: Rows) -> None:
             part = ratio(own, total, "the summed size of the updates")
             result.put({f"{name}_share": part})
     if rows.in_batches:
-        result.put({"peak_row_fraction": counts[PEAK].sum() / counts.sum()})
+        result.put({"peak_row_fraction": _peaks_fraction(counts)})
     result.postpone(_put_tables, rows, counts, sizes)
 
 
@@ -103,13 +103,17 @@ def _note_part(rows: Rows, counts: Array, sizes: Array, result: Result) -> None:
     part = Parts(rows, counts, sizes).fair_to("rest")
     if not part.text:
         return
-    counts = counts[:, part.pieces]
-    sizes = sizes[:, part.pieces]
+    count = _peaks_fraction(counts[:, part.pieces])
+    size = _peaks_fraction(sizes[:, part.pieces])
     result.about["part"] = part.text
     result.notes.append(
-        f"Within {part.text}, they are {counts[PEAK].sum() / counts.sum():.1%} of the "
-        f"updates and make {sizes[PEAK].sum() / sizes.sum():.1%} of the summed size."
+        f"Within {part.text}, they are {percent(count)} of the updates "
+        f"and make {percent(size)} of the summed size."
     )
+
+
+def _peaks_fraction(by_code: Array) -> float:
+    return float(by_code[PEAK].sum() / by_code.sum())
 
 
 def _shares(by_code: Array) -> dict[str, Array]:

@@ -24,6 +24,7 @@ GROUPS = ("shared", "peak_only", "steady_only")
 _CONDUCTANCES = tuple(f"{group}_conductance" for group in GROUPS)
 _ABLATIONS = tuple(f"gap_without_{group}" for group in GROUPS)
 _WHOLE = 0.01  # how far a whole layer may miss the gap, of the summed conductances
+_ROUNDING = 1e-12  # of a value
 
 
 def _describe(result: Result) -> str:
@@ -59,7 +60,9 @@ def units(
     with result.defining("gap", *_CONDUCTANCES, "conductance_residual", *_ABLATIONS):
         network = Model(run, model)
         weights = run.weights_at(steps.last)
-        result.put({"gap": network.values(weights[None], gap.states)[0] @ gap.signs})
+        values = network.values(weights[None], gap.states)[0]
+        rounding = _ROUNDING * np.abs(values).max()
+        result.put({"gap": values @ gap.signs})
         members = _groups(network, weights, steps)
         if run.architecture and run.architecture.copies > 1:
             raise Undefined(
@@ -74,7 +77,7 @@ def units(
         columns = {}
         with result.defining(*_CONDUCTANCES, "conductance_residual"):
             columns["conductance"] = effects.conductance()
-            counted = _of_one_layer(columns["conductance"], layer, result)
+            counted = _of_one_layer(columns["conductance"], layer, rounding, result)
             steps.require("peak", "steady")
             for name, chosen in members.items():
                 result.put({f"{name}_conductance": counted[chosen].sum()})
@@ -106,14 +109,16 @@ def _groups(model: Model, weights: Array, steps: Steps) -> dict[str, Array]:
     }
 
 
-def _of_one_layer(conductance: Array, layer: Array, result: Result) -> Array:
+def _of_one_layer(
+    conductance: Array, layer: Array, rounding: float, result: Result
+) -> Array:
     """The conductances of the last layer that carries the whole gap, and else 0.
 
     In a chain every layer carries it, so a sum over several would count it again.
     """
     missed = np.abs(np.bincount(layer, conductance) - result.need("gap"))
     result.put({"conductance_residual": missed.max()})
-    is_whole = missed <= _WHOLE * np.abs(conductance).sum()
+    is_whole = missed <= _WHOLE * np.abs(conductance).sum() + rounding
     if not is_whole.all():
         result.notes.append(
             "A layer does not conduct the whole gap: "

@@ -24,7 +24,7 @@ from tmpb_probe.probes.core.states import (
     state_names,
 )
 from tmpb_probe.probes.core.steps import Steps, Window
-from tmpb_probe.probes.core.table import Table, shown_doors, text
+from tmpb_probe.probes.core.table import Table, percent, shown_doors, text
 from tmpb_probe.tasks.base import TERMINAL
 
 _COURSE_POINTS = 201
@@ -60,9 +60,11 @@ def _preference_text(inverted: bool | float, tied: bool | float) -> str:
         return "The run is tied: it prefers no door."
     if inverted is False:
         return "The run is not inverted."
-    sentence = f"{inverted:.0%} of the seeds are inverted (they prefer a worse door)"
+    sentence = (
+        f"{percent(inverted)} of the seeds are inverted (they prefer a worse door)"
+    )
     if tied:
-        sentence += f", and {tied:.0%} are tied"
+        sentence += f", and {percent(tied)} are tied"
     return f"{sentence}."
 
 

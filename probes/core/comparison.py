@@ -10,7 +10,7 @@ from tmpb_probe.probes.core.result import Result, optimizer_caveat, remarks
 from tmpb_probe.probes.core.table import Table, notable, settings_text, with_interval
 
 _LONGEST_COLUMN_LABEL = 18
-_COMPARED_DIGITS = 3
+_DIGITS = 3
 
 
 @dataclass(repr=False)
@@ -75,31 +75,32 @@ class Comparison(Report):
                 meanings[label] = meaning
         return meanings
 
-    def metric_tables(self, brief: bool = False) -> list[Table]:
-        """The groups side by side, and then their paired differences."""
+    def known_metrics(self, brief: bool = False) -> list[str]:
+        """Those that some group has; see `Result.known_metrics`."""
         known = (name for group in self.groups for name in group.known_metrics(brief))
-        names = list(dict.fromkeys(known))
-        if not names:
-            return []
-        titles = list(self.legend())
-        means = {
-            title: [group.cell(name, _COMPARED_DIGITS) for name in names]
-            for title, group in zip(titles, self.groups, strict=True)
-        }
-        return [Table({"metric": names}, means), *self._paired_table(names, titles)]
+        return list(dict.fromkeys(known))
 
-    def _paired_table(self, names: list[str], titles: list[str]) -> list[Table]:
-        terms = [f"({title})" if " " in title else title for title in titles]
+    def mean_rows(self, names: list[str]) -> list[dict[str, str]]:
+        """For each of these metrics, the groups side by side."""
+        groups = dict(zip(self.legend(), self.groups, strict=True))
+        return [
+            {"metric": name}
+            | {title: group.cell(name, _DIGITS) for title, group in groups.items()}
+            for name in names
+        ]
+
+    def paired_rows(self, names: list[str]) -> list[dict[str, str]]:
+        """For each of these metrics, each later group less the first."""
+        terms = [f"({title})" if " " in title else title for title in self.legend()]
         cells: dict[str, dict[str, str]] = {name: {} for name in names}
         for row in self.differences.rows():
             if row["metric"] in cells and row["difference"] is not None:
                 interval = row["low"], row["high"]
-                cell = with_interval(row["difference"], interval, _COMPARED_DIGITS)
+                cell = with_interval(row["difference"], interval, _DIGITS)
                 cells[row["metric"]][f"{terms[row['group']]} − {terms[0]}"] = cell
-        rows = [
+        return [
             {"paired difference": name, **cells[name]} for name in names if cells[name]
         ]
-        return [Table.of_rows(rows)] if rows else []
 
     def caveats(self) -> list[str]:
         """What a reader must know to compare these groups."""
@@ -122,8 +123,14 @@ class Comparison(Report):
             Item(f"{meaning}. {group.summary}")
             for meaning, group in zip(self.legend().values(), self.groups, strict=True)
         ]
-        tables = self.metric_tables()
-        return [*sentences, *tables, *remarks(self.by_label), *self.caveats()]
+        names = self.known_metrics()
+        tables = map(Table.of_rows, (self.mean_rows(names), self.paired_rows(names)))
+        return [
+            *sentences,
+            *filter(len, tables),
+            *remarks(self.by_label),
+            *self.caveats(),
+        ]
 
     def main_table(self) -> Table:
         return _stacked(

@@ -26,6 +26,7 @@ def identity_of(run: Recording) -> Identity:
     """A run that names no seed is like no other."""
     header = run.header
     fingerprints: dict[str, Any] = {
+        "cut short": "yes" if header.status == "cut short" else "no",
         "task contents": header.task.digest,
         "module": header.module and header.module.digest,
         "watches": ", ".join(header.watches),

@@ -115,7 +115,7 @@ def _pool_metric(total: Result, name: str, sound: list[Result]) -> None:
         total.intervals[name] = (float(low), float(high))
     if len(found) < len(sound):
         total.notes.append(
-            f"{name} is the mean of {len(found)} seeds; "
+            f"{name} is the mean over {len(found)} of the {len(sound)} seeds; "
             f"in the others, {_why_null(total, name, sound)}."
         )
 

@@ -6,25 +6,49 @@ from typing import TextIO
 from tmpb_probe.probes.core.comparison import Comparison
 from tmpb_probe.probes.core.report import Heading, Item, Part, print_parts
 from tmpb_probe.probes.core.result import Result
+from tmpb_probe.probes.core.table import Table
+
+_COMPARED_METRICS = 2  # of each probe
 
 
 def print_overview(
-    reports: Sequence[Result | Comparison], file: TextIO | None = None
+    reports: Sequence[Result] | Sequence[Comparison], file: TextIO | None = None
 ) -> None:
-    """Print each probe's sentence and headline metrics, then every remark once."""
+    """Print each probe's headline metrics, then every remark once."""
     parts: list[Part] = [reports[0].label()]
-    if isinstance(reports[0], Comparison):
-        parts += [Item(meaning, depth=1) for meaning in reports[0].legend().values()]
+    comparisons = [report for report in reports if isinstance(report, Comparison)]
+    if comparisons:
+        parts += _side_by_side(comparisons)
     for report in reports:
-        findings = _findings(report)
-        if findings:
-            parts += [Heading(report.name), *findings]
+        if isinstance(report, Result) and _findings(report):
+            parts += [Heading(report.name), *_findings(report)]
     print_parts([*parts, "", *_remarks(reports)], file)
 
 
-def _findings(report: Result | Comparison) -> list[Part]:
-    if isinstance(report, Comparison):
-        return [*report.metric_tables(brief=True)]
+def _side_by_side(comparisons: list[Comparison]) -> list[Part]:
+    """One table for all the probes, and one of their paired differences."""
+    means: list[dict[str, str]] = []
+    paired: list[dict[str, str]] = []
+    for comparison in comparisons:
+        shown = [row["metric"] for row in means]
+        names = [name for name in _most_telling(comparison) if name not in shown]
+        means += comparison.mean_rows(names[:_COMPARED_METRICS])
+        paired += comparison.paired_rows(names[:_COMPARED_METRICS])
+    legend = [Item(meaning, depth=1) for meaning in comparisons[0].legend().values()]
+    tables = [Table.of_rows(rows) for rows in (means, paired) if rows]
+    return [*legend, *tables, "Run one probe alone for all of its metrics."]
+
+
+def _most_telling(comparison: Comparison) -> list[str]:
+    """The headline metrics; last those that are equal in all groups."""
+
+    def is_equal(name: str) -> bool:
+        return len({group.metrics.get(name) for group in comparison.groups}) == 1
+
+    return sorted(comparison.known_metrics(brief=True), key=is_equal)
+
+
+def _findings(report: Result) -> list[Part]:
     parts: list[Part] = [report.summary] if report.summary else []
     numbers = [
         f"{name} = {report.cell(name)}" for name in report.known_metrics(brief=True)

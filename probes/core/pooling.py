@@ -64,8 +64,9 @@ def probe(
 
         results = [pooled(seeds) for seeds in groups.values()]
         for result in results:
-            with suppress(Undefined):
-                result.summary = describe(result)
+            if result.metrics:  # else no run reaches the window
+                with suppress(Undefined):
+                    result.summary = describe(result)
         if len(results) == 1:
             return results[0]
         return Comparison(results, contrasts(list(groups)), paired_differences(results))
@@ -97,8 +98,8 @@ def _measure(
         with np.errstate(all="ignore"):
             result.complete()
     except Undefined as reason:
-        # A run that diverged may lack the window; it still counts.
-        if run.status != "diverged":
+        # A run that ended early may lack the window; it still counts.
+        if run.status not in ("diverged", "cut short"):
             raise
         result = _signed(Result(notes=[f"{reason}."]), probe.__name__, run)
     if run_count > 1:

@@ -180,11 +180,21 @@ def text(cell: Any, digits: int = 4) -> str:
     return f"{cell + 0.0:.{digits}g}"  # adding 0 drops the sign of −0
 
 
+def percent(fraction: float) -> str:
+    """Such as "23.7%" or "0.04%". What is nearly none or all is never rounded to it."""
+    digits = 3 if fraction >= 0.1 else 2
+    if 0.999 < fraction < 1:
+        digits = 6
+    return f"{text(100.0 * fraction, digits)}%"
+
+
 def with_interval(value: Any, interval: Sequence[Any] | None, digits: int = 4) -> str:
-    """Such as "1.5 [1.2, 1.8]", or the value alone where it has no interval."""
+    """Such as "1.5 [1.2, 1.8]", or the value alone where nothing varies or is known."""
     if not interval or plain(interval[0]) is None:
         return text(value, digits)
     low, high = interval
+    if math.isclose(low, high, rel_tol=1e-12):
+        return text(value, digits)
     return f"{text(value, digits)} [{text(low, digits)}, {text(high, digits)}]"
 
 

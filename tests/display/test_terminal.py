@@ -19,7 +19,7 @@ from tmpb_probe import probes
 from tmpb_probe.probes.core import terminal
 from tmpb_probe.probes.core.overview import print_overview
 from tmpb_probe.probes.core.result import Result
-from tmpb_probe.probes.core.table import Table, text, with_interval
+from tmpb_probe.probes.core.table import Table, percent, text, with_interval
 
 NUMBER = re.compile(r"(?<![\w.])-?\d[\d,.]*(?:e[-+]\d+)?")
 PROBES = ("shocks", "share", "overlap", "values", "credit", "units")
@@ -201,3 +201,21 @@ def test_control_characters_do_not_reach_the_terminal(monkeypatch):
 )
 def test_numbers_for_people(number, words):
     assert text(number) == words
+
+
+def test_an_overview_of_settings_is_two_short_tables(groups, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    reports = [probes.share(*groups), probes.values(*groups)]
+    print_overview(reports, file := io.StringIO())
+    first_words = [line.split()[0] for line in file.getvalue().splitlines() if line]
+    assert [first_words.count(word) for word in ("metric", "paired")] == [1, 1]
+    assert [first_words.count(word) for word in ("peak_share", "gap")] == [2, 2]
+    assert "true_gap" not in first_words  # it is the same in all groups
+
+
+@pytest.mark.parametrize(
+    ("fraction", "words"),
+    [(0, "0%"), (0.0004, "0.04%"), (0.2373, "23.7%"), (0.9996, "99.96%"), (1, "100%")],
+)
+def test_nearly_none_or_all_is_not_rounded_to_it(fraction, words):
+    assert percent(fraction) == words

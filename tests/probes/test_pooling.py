@@ -140,3 +140,22 @@ def test_a_sweep_is_spared_tables_but_gets_every_metric(run, name):
     whole = probe(run)
     assert brief.metrics == whole.metrics
     assert brief.tables.keys() < whole.tables.keys()
+
+
+def test_a_run_cut_short_is_not_averaged_with_whole_ones(plant):
+    def of(seed, size, status="finished", episodes=20):
+        sizes = np.tile([1, size], episodes)
+        header = {"seed": seed, "status": status}
+        return plant([[1, 9]] * episodes, header, update_norm=sizes)
+
+    runs = of(0, 2), of(1, 4), of(1, 50, "cut short", episodes=2)
+    whole, short = probes.shocks(runs, peaks="2").groups
+    assert (whole.metrics["peak_mean"], short.metrics["peak_mean"]) == (3, 50)
+    whole, short = probes.shocks(runs, peaks="2", window="10:20").groups
+    assert whole.metrics["peak_mean"] == 3
+    assert "only 2 episodes" in short.notes[-1]
+
+
+def test_a_lone_run_that_diverged_before_the_window_says_so(plant):
+    result = probes.values(plant([[1]], {"status": "diverged"}), window="5:9")
+    assert "starts at episode 5" in repr(result)

@@ -184,3 +184,10 @@ def test_a_module_that_a_copy_cannot_repeat_gives_null(four_units):
         (probes.units, "gap"),
     ]:
         assert probe(four_units).reasons[name] == "it keeps state"
+
+
+def test_a_gap_of_mere_rounding_is_no_sign_of_a_skip_path(two_doors):
+    net = nn.Sequential(nn.Linear(2, 1), nn.ReLU(), nn.Linear(1, 1)).double()
+    weights = torch.tensor([1, 2, 0, 1e-15, 3], dtype=float)
+    nn.utils.vector_to_parameters(weights, net.parameters())
+    assert "skips" not in repr(probes.units(two_doors(net)))
