@@ -26,6 +26,10 @@ class Estimate(NamedTuple):
     def interval(self) -> tuple[float, float]:
         return self.low, self.high
 
+    def text(self) -> str:
+        """The value and its interval, to two decimals."""
+        return f"{self.value:z.2f} [{self.low:z.2f}, {self.high:z.2f}]"
+
     def columns(self, name: str) -> dict[str, float]:
         """The value and the interval's ends, as the columns of a table."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}

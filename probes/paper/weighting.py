@@ -103,10 +103,9 @@ class Weighting(Report):
         if fit.heaviest != last:
             sentences.append(f"The last step has {self._weight_text(last)}.")
         if fit.peak:
-            low, high = fit.peak.interval
             sentences.append(
-                f"The largest reward gets an extra {fit.peak.value:z.2f} "
-                f"[{low:z.2f}, {high:z.2f}], where 0 is rational."
+                f"The largest reward gets an extra {fit.peak.text()}, where 0 is "
+                "rational."
             )
         if self.left_out:
             sentences.append(

@@ -186,7 +186,7 @@ def weighting_cases():
     yield NO, evidence(weights=weights(peak=0, end=0.81))
     yield OPEN, evidence(weights=weights(peak=0.05, end=0.1))
     yield OPEN, evidence(weights=weights(peak=0, end=0.86))
-    yield OPEN, evidence(weights=weights(peak=0, end=0.81, reach=1))
+    yield NO, evidence(weights=weights(peak=-0.1, end=0.04, reach=0.25))
     yield OPEN, evidence(weights=replace(weights(0, 1), peak=None))
 
 
@@ -327,8 +327,8 @@ def test_effects_are_the_planted_numbers():
         (
             "needs-peak",
             under("spread", UNSURE),
-            "with the peak spread over the steps up to it, about half the seeds are "
-            "inverted at λ = 0.25–0.5",
+            "with the peak spread over the steps up to it, it is unclear whether most "
+            "seeds are inverted at λ = 0.25–0.5",
         ),
         (
             "zone",

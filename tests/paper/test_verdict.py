@@ -13,6 +13,7 @@ from tmpb_probe import probes
 from tmpb_probe.probes.figures import gallery
 from tmpb_probe.probes.paper.claims import gathering
 from tmpb_probe.probes.paper.claims.catalogue import GROUPS
+from tmpb_probe.settings import Settings
 
 # Inverted fractions at λ = 0.1, 0.2, … 0.7, from independent float64 prototypes.
 EXPECTED = {
@@ -172,9 +173,17 @@ def test_a_control_past_a_limit_is_not_applicable(few_controls):
     assert "limit" in result.evidence.not_applicable["one-hot"]
 
 
-def test_a_bounded_rmsprop_does_not_stand_for_rmsprop(few_controls):
-    result = probes.verdict(opt="rmsprop", max_gain=1, episodes=1, seeds=1)
-    assert "bound on its gain" in result.claims["rmsprop-removes"]["why"]
+@pytest.mark.parametrize(
+    ("settings", "control", "why"),
+    [
+        ({"opt": "rmsprop", "max_gain": 1}, "rmsprop", "bound on its gain"),
+        ({"momentum": 0.9}, "rmsprop-shrinks", "no momentum"),
+        ({"opt": "adam"}, "rmsprop-shrinks", "needs --opt sgd"),
+    ],
+)
+def test_a_control_that_would_not_test_its_claim_is_not_run(settings, control, why):
+    _, reasons = gathering._grids(Settings.of(settings), settings, seeds=1, seed=0)
+    assert why in reasons[control]
 
 
 def test_a_gamble_is_judged_and_its_names_stay_text(few_controls):

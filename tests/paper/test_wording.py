@@ -128,12 +128,12 @@ def test_the_opening_follows_the_findings():
     )
     assert ours.startswith(
         "Most seeds are inverted at λ = 0.25–0.5: they prefer the worse door spiky. "
-        "At λ = 0.25 they value it at 30 for a true 12, and calm at 16 for a true 16. "
-        "The preference remains with"
+        "At λ = 0.25 its mean estimate is 30 for a true 12, and that of calm is 16 for "
+        "a true 16. The preference remains with"
     )
     assert "vanishes when the steps from the peak on bootstrap" in ours
     assert "shrinking SGD's steps is not enough, and enlarging them is enough" in ours
-    assert "neither peak nor end extra: in the zone, step 2 counts most" in ours
+    assert "no extra weight for peak or end: in the zone, step 2 counts most" in ours
 
     theirs = story(
         NONE,

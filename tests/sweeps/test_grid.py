@@ -92,6 +92,7 @@ def test_a_control_changes_what_it_says_and_nothing_else(name, expected):
         ("matched-times-4", {"task": {"a": [1], "b": [0, 0, 9]}}, "ends at step 1"),
         ("matched-times-4", {"scale": 2}, "without --scale"),
         ("peak-times-4", {"scale": 2, "scale_at": "1"}, "without --scale-at"),
+        ("spread", {"scale": 2}, "--scale-at beside --scale"),
         ("separate-networks", {"model": "linear"}, "--model mlp"),
     ],
 )
@@ -99,6 +100,11 @@ def test_a_control_that_does_not_apply_takes_the_blame(name, settings, cause):
     Grid(settings, seeds=1)
     with pytest.raises(Undefined, match=f"the control {name}.*{cause}"):
         Grid(settings, seeds=1, control=name)
+
+
+def test_late_targets_keep_the_true_targets_that_were_given():
+    changed = control("late-targets").apply(Settings.of({"true_targets": "steady:1"}))
+    assert changed.true_targets == "steady:1+3-10"
 
 
 def test_only_a_grid_with_the_same_runs_includes_another():

@@ -86,6 +86,8 @@ def _steps_from_peak(delay: int, run: Settings) -> str:
     last = max(peak.task.lengths)
     if first >= last:  # a last step's target is its reward, which is true already
         raise Undefined(f"no step from step {first} on has a next state")
+    if run.true_targets is not None:
+        return f"{run.true_targets}+{first}-{last}"
     return f"{first}-{last}"
 
 
@@ -110,6 +112,10 @@ _BUILT_IN = Need(
 _NOTHING_SCALED = Need("a run without --scale", lambda run: run.scale == 1)
 _NO_OTHER_STEPS_SCALED = Need(
     "a run without --scale-at", lambda run: run.scale == 1 or run.scale_at is None
+)
+_SCALED_STEPS_NAMED = Need(
+    "--scale-at beside --scale, as it leaves no peak",
+    lambda run: run.scale == 1 or run.scale_at is not None,
 )
 
 _FIXED = (
@@ -162,4 +168,5 @@ def control(name: str) -> Control:
 
 def _reward_control(name: str) -> Control:
     derived = {"task": lambda run: _changed_task(run.task, name, run.gamma)}
-    return Control(name, derived=derived, overrules=overruled_by(name))
+    needs = (_SCALED_STEPS_NAMED,) if name in ("flat", "spread") else ()
+    return Control(name, derived=derived, needs=needs, overrules=overruled_by(name))

@@ -241,7 +241,7 @@ CLAIMS = {
         test=WEIGHTING,
         rule=(
             "Supported if both intervals lie above the rational weights. Refuted if "
-            f"neither does, nor reaches {peak_rules.NEGLIGIBLE_WEIGHT} above."
+            "neither does."
         ),
         decide=peak_rules.weighs_peak_and_end,
         scope=scopes.early_weights,

@@ -143,6 +143,10 @@ def _require_meaning(name: str, base: Settings) -> None:
     """Raise `Undefined` where runs could be made, but would not test their claim."""
     if name in ("rmsprop", "rmsprop-global") and (base.min_gain or base.max_gain):
         raise Undefined("with the given bound on its gain, RMSprop is not itself")
+    if name.startswith("rmsprop") and base.opt == "sgd" and base.momentum:
+        raise Undefined("RMSprop has no momentum, so two things would change")
+    if name in ("rmsprop-shrinks", "rmsprop-enlarges") and base.opt != "sgd":
+        raise Undefined("it bounds RMSprop by SGD's steps, so it needs --opt sgd")
     task = table_of(base, fewest_doors=2)
     named = task.named_peak
     overshadowed = named is not None and task.largest_states().tolist() != [named]

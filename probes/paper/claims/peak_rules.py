@@ -10,7 +10,6 @@ from tmpb_probe.probes.paper.claims.evidence import Evidence
 from tmpb_probe.probes.paper.claims.findings import Effect, Finding, mean_effect
 
 END_MATTERS_FROM = 1.1  # the learned gap's move over the true gap's
-NEGLIGIBLE_WEIGHT = 0.1
 _ROUNDING = 1e-9
 
 
@@ -146,19 +145,15 @@ def weighs_peak_and_end(evidence: Evidence) -> Finding:
         raise Undefined("the peak door has one step, which is both its peak and end")
     end = weights.steps[-1]
     rational = weights.rational[-1]
-    lows = np.array([peak.low, end.low - rational])
-    highs = np.array([peak.high, end.high - rational])
-    extra = lows > _ROUNDING
+    extra = [peak.low > _ROUNDING, end.low > rational + _ROUNDING]
 
     effect = Effect("extra weight of the largest reward", peak.value, *peak.interval)
     why = (
-        f"the largest reward gets an extra weight of {peak.value:.2f}, and the last "
-        f"a weight of {end.value:.2f} where {rational:.2f} is rational"
+        f"the largest reward gets an extra weight of {peak.text()}, and the last a "
+        f"weight of {end.text()} where {rational:.2f} is rational"
     )
-    if extra.all():
+    if all(extra):
         return Finding("supported", why, effect)
-    if extra.any():
+    if any(extra):
         return Finding("inconclusive", f"{why}; only one of them is extra", effect)
-    if (highs < NEGLIGIBLE_WEIGHT).all():
-        return Finding("refuted", why, effect)
-    return Finding("inconclusive", f"{why}; the intervals are too wide", effect)
+    return Finding("refuted", why, effect)

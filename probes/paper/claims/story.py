@@ -57,9 +57,9 @@ def _effect(evidence: Evidence) -> str:
     at = np.where(baseline.zone, lead, -np.inf).argmax()
     return (
         f"Most seeds are inverted at {baseline.at(baseline.zone)}: they prefer the "
-        f"worse door {evidence.doors[worse]}. At λ = {baseline.lambdas[at]:g} they "
-        f"value it at {estimates[at, worse]:.3g} for a true {truth[worse]:.3g}, and "
-        f"{evidence.doors[best]} at {estimates[at, best]:.3g} for a true "
+        f"worse door {evidence.doors[worse]}. At λ = {baseline.lambdas[at]:g} its "
+        f"mean estimate is {estimates[at, worse]:.3g} for a true {truth[worse]:.3g}, "
+        f"and that of {evidence.doors[best]} is {estimates[at, best]:.3g} for a true "
         f"{truth[best]:.3g}."
     )
 
@@ -128,7 +128,7 @@ def _people(evidence: Evidence, findings: Findings) -> str:
     weights = evidence.step_weights()
     step = weights.heaviest
     return (
-        "Unlike the Peak-End rule, the learner weighs neither peak nor end extra: "
+        "Unlike the Peak-End rule, the learner shows no extra weight for peak or end: "
         f"in the zone, step {step + 1} counts most, with a weight of "
         f"{weights.steps[step].value:.2f} where {weights.rational[step]:.2f} is "
         "rational."

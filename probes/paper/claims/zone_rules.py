@@ -210,7 +210,8 @@ def _doubts(trial: Trial, among: Array) -> str:
     void = trial.stands("void") & among
     doubts = []
     if unsure.any():
-        doubts.append(f"about half the seeds are inverted at {trial.at(unsure)}")
+        where = trial.at(unsure)
+        doubts.append(f"it is unclear whether most seeds are inverted at {where}")
     if void.any():
         doubts.append(f"{VOID_MEANING} at {trial.at(void)}")
     return ", and ".join(doubts)
