@@ -22,7 +22,7 @@ test-lowest: .venv-lowest.txt
 	$(MAKE) test VENV=.venv-lowest PINS=$<
 
 # mypy and import-linter cannot follow the editable mapping of probes/ and cli/, so they check the unpacked wheel.
-lint: $(VENV)/installed-test $(VENV)/wheel
+lint: $(VENV)/installed-test $(VENV)/installed-lint $(VENV)/wheel
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd $(VENV)/wheel && ../bin/lint-imports "$(CURDIR)/pyproject.toml" --no-cache

@@ -211,7 +211,7 @@ def test_the_single_file_agents_are_explained_and_learn(real_agents, name):
     credit = probes.credit(run).metrics
     assert credit["gap_end"] < -1
     assert abs(credit["residual_fraction"]) < 1e-3
-    assert credit["other_credit"] == 0
+    assert abs(credit["other_credit"]) < 1e-5  # float32's rounding
 
 
 def test_the_study_prints_the_rows_of_the_manuals_table(real_agents, capsys):

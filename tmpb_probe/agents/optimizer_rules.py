@@ -93,35 +93,58 @@ def rule_of(
     optimizer: optim.Optimizer, group: Settings, state: Settings, fresh: bool
 ) -> Rule:
     """Of the step just taken. It is `fresh` if the parameter had no momentum before."""
-    lr = float(group["lr"])
-    weight_decay = float(group["weight_decay"])
-    sign = 1.0
-    if group.get("maximize"):
-        sign = -1.0
-
-    rule = Rule(rate=lr, sign=sign, weight_decay=weight_decay)
     if isinstance(optimizer, optim.SGD):
-        rule = rule._replace(decay=group["momentum"])
-        if rule.decay and not fresh:
-            rule = rule._replace(entry=1 - group["dampening"])
+        rule = _sgd_rule(group, fresh)
     elif isinstance(optimizer, optim.RMSprop):
-        rule = rule._replace(decay=group["momentum"], divides="entry", eps=group["eps"])
+        rule = _rmsprop_rule(group)
     else:
-        first, second = map(float, group["betas"])
-        count = float(state["step"])
-        rule = Rule(
-            rate=lr / (1 - first**count),
-            decay=first,
-            entry=1 - first,
-            sign=sign,
-            weight_decay=weight_decay,
-            divides="rate",
-            correction=1 - second**count,
-            eps=group["eps"],
-        )
-        if isinstance(optimizer, optim.AdamW) or group.get("decoupled_weight_decay"):
-            rule = rule._replace(weight_decay=0.0, shrink=lr * weight_decay)
+        decoupled = isinstance(optimizer, optim.AdamW)
+        rule = _adam_rule(group, float(state["step"]), decoupled)
 
+    if group.get("maximize"):
+        rule = rule._replace(sign=-1.0)
     if fresh:
-        return rule._replace(decay=0.0)
+        rule = rule._replace(decay=0.0)
     return rule
+
+
+def _sgd_rule(group: Settings, fresh: bool) -> Rule:
+    entry = 1.0
+    if group["momentum"] and not fresh:
+        entry -= group["dampening"]
+    return Rule(
+        rate=float(group["lr"]),
+        decay=group["momentum"],
+        entry=entry,
+        weight_decay=float(group["weight_decay"]),
+    )
+
+
+def _rmsprop_rule(group: Settings) -> Rule:
+    return Rule(
+        rate=float(group["lr"]),
+        decay=group["momentum"],
+        weight_decay=float(group["weight_decay"]),
+        divides="entry",
+        eps=group["eps"],
+    )
+
+
+def _adam_rule(group: Settings, count: float, decoupled: bool) -> Rule:
+    lr = float(group["lr"])
+    first, second = map(float, group["betas"])
+    weight_decay = float(group["weight_decay"])
+    shrink = 0.0
+    if decoupled or group.get("decoupled_weight_decay"):
+        shrink = lr * weight_decay
+        weight_decay = 0.0
+    return Rule(
+        rate=lr / (1 - first**count),
+        decay=first,
+        entry=1 - first,
+        weight_decay=weight_decay,
+        shrink=shrink,
+        divides="rate",
+        correction=1 - second**count,
+        eps=group["eps"],
+    )

@@ -14,7 +14,7 @@ from torch.optim.optimizer import (
 )
 
 from tmpb_probe.agents import optimizer_rules as rules
-from tmpb_probe.agents.weights import ModuleState, Weights
+from tmpb_probe.agents.weights import FlatReader, ModuleState, Weights
 from tmpb_probe.arrays import Array
 
 
@@ -62,6 +62,7 @@ class OptimizerSteps:
         self._wants = wants
         self._on_step = on_step
         self._met: set[int] = set()
+        self._moment_reader = FlatReader(weights.dtype)
         self._stepping: Optimizer | None = None
         self._start: _Start | None = None
         exits.enter_context(register_optimizer_step_pre_hook(self._before))
@@ -126,11 +127,11 @@ class OptimizerSteps:
         return OptimizerStep(
             name=rules.name_of(optimizer),
             before=start.state,
-            after=self._weights.state()._replace(buffers=start.state.buffers),
+            after=ModuleState(self._weights.read(), start.state.buffers),
             stepped=list(gradients),
             rules=step_rules,
             gradient=self._weights.vector(gradients),
-            second_moment=self._weights.vector(second_moments),
+            second_moment=self._weights.vector(second_moments, self._moment_reader),
             first_momentum=first_momentum,
         )
 

@@ -35,7 +35,7 @@ class Dense:
         return counted @ self.gradients
 
     def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
-        squared_sizes = (self.gradients * gains[0]).square_().sum(1)
+        squared_sizes = self.gradients.square() @ gains[0].square()
         return squared_sizes, gains[1:] @ self.gradients.T
 
 

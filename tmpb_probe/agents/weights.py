@@ -60,12 +60,24 @@ class Weights:
         buffers: tuple[Tensor, ...] = ()
         if self._has_buffers:
             buffers = tuple(kept.detach().clone() for kept in self._module.buffers())
-        return ModuleState(self._reader.read(self.parameters), buffers)
+        return ModuleState(self.read(), buffers)
 
-    def vector(self, tensors: dict[int, Tensor]) -> Array:
-        """These tensors in the places of their parameters, and 0 elsewhere."""
+    def read(self) -> Array:
+        """A copy of the weights as they are now."""
+        return self._reader.read(self.parameters)
+
+    def vector(
+        self, tensors: dict[int, Tensor], reader: "FlatReader | None" = None
+    ) -> Array:
+        """These tensors in the places of their parameters, and 0 elsewhere.
+
+        Give a `reader` for tensors that are refilled in place between calls.
+        """
         if len(tensors) == len(self.spans):
-            pieces = [as_array(tensors[index]) for index in range(len(tensors))]
+            in_order = [tensors[index] for index in range(len(tensors))]
+            if reader:
+                return reader.read(in_order)
+            pieces = list(map(as_array, in_order))
             return np.concatenate(pieces, axis=None, dtype=self.dtype)
         vector = np.zeros(self.count, self.dtype)
         for index, tensor in tensors.items():
@@ -85,9 +97,9 @@ class FlatReader:
         """One new vector."""
         addresses = [tensor.data_ptr() for tensor in tensors]
         if addresses != self._addresses:
-            self._views = [as_array(tensor) for tensor in tensors]
+            self._views = [as_array(tensor).reshape(-1) for tensor in tensors]
             self._addresses = [view.ctypes.data for view in self._views]
-        return np.concatenate(self._views, axis=None, dtype=self._dtype)
+        return np.concatenate(self._views, dtype=self._dtype)
 
 
 def as_array(tensor: Tensor) -> Array:
