@@ -1,5 +1,7 @@
 """The wide layout of a reward table: one column a door, one row a step."""
 
+from itertools import pairwise
+
 from tmpb_probe.errors import BadInput
 from tmpb_probe.tasks.column_names import (
     Says,
@@ -67,10 +69,8 @@ def _numbers_doors(column: Column) -> bool:
     if not all(map(is_number, cells)):
         return False
     seen = list(dict.fromkeys(map(float, cells)))
-    return len(seen) > 1 and seen in (
-        list(range(len(seen))),
-        list(range(1, len(seen) + 1)),
-    )
+    in_turn = all(later == earlier + 1 for earlier, later in pairwise(seen))
+    return len(seen) > 1 and seen[0] in (0, 1) and in_turn
 
 
 def _is_remarks(column: Column) -> bool:
