@@ -82,7 +82,7 @@ def values(
     has_truth = "true_value" in run
     reference = "true values" if has_truth else "observed returns"
     result = steps.new_result(classed=False, reference=reference)
-    result.headline = ("gap", "true_gap", "inverted", "rms_error")
+    result.headline = ("gap", "true_gap", "inverted", "rms_error", "online_rms_error")
     starts = start_states(run)
 
     with result.defining("rms_error", "mean_rms_error", "start_value", *_DOOR_METRICS):

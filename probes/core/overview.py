@@ -36,7 +36,21 @@ def _side_by_side(comparisons: list[Comparison]) -> list[Part]:
         paired += comparison.paired_rows(names[:_COMPARED_METRICS])
     legend = [Item(meaning, depth=1) for meaning in comparisons[0].legend().values()]
     tables = [Table.of_rows(rows) for rows in (means, paired) if rows]
-    return [*legend, *tables, "Run one probe alone for all of its metrics."]
+    hint = "Run one probe alone for all of its metrics."
+    return [*legend, *tables, " ".join([*_gap_sentences(comparisons), hint])]
+
+
+def _gap_sentences(comparisons: list[Comparison]) -> list[str]:
+    """What the gap is, which --state changes for some probes only."""
+    probes_by_gap: dict[str, dict[str, None]] = {}  # ordered sets
+    for comparison in comparisons:
+        for group in comparison.groups:
+            if "gap" in group.about and group.known_metrics(brief=True):
+                probes_by_gap.setdefault(group.about["gap"], {})[comparison.name] = None
+    return [
+        f"In {', '.join(names)}, the gap is {gap}."
+        for gap, names in probes_by_gap.items()
+    ]
 
 
 def _most_telling(comparison: Comparison) -> list[str]:

@@ -101,7 +101,7 @@ def _measure(
         # A run that ended early may lack the window; it still counts.
         if run.status not in ("diverged", "cut short"):
             raise
-        result = _signed(Result(notes=[f"{reason}."]), probe.__name__, run)
+        result = _signed(Result(notes=[f"No metrics: {reason}."]), probe.__name__, run)
     if run_count > 1:
         tables = result.tables.items()
         result.tables = {name: table for name, table in tables if not table.long}

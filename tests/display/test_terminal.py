@@ -211,6 +211,7 @@ def test_an_overview_of_settings_is_two_short_tables(groups, monkeypatch):
     assert [first_words.count(word) for word in ("metric", "paired")] == [1, 1]
     assert [first_words.count(word) for word in ("peak_share", "gap")] == [2, 2]
     assert "true_gap" not in first_words  # it is the same in all groups
+    assert "In values, the gap is V(peak:1) − V(steady:1)." in file.getvalue()
 
 
 @pytest.mark.parametrize(
