@@ -19,7 +19,7 @@ def gradient(number, module):
     )
     by_parameter = dict(zip(trained, found, strict=True))
     pieces = [by_parameter.get(p, torch.zeros_like(p)) for p in parameters]
-    return torch.cat([piece.reshape(-1) for piece in pieces]).double()
+    return torch.cat([piece.reshape(-1) for piece in pieces]).detach().double()
 
 
 class DenseRows:

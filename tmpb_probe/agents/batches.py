@@ -28,26 +28,49 @@ class Round:
 
     number: int
     batches: list[Batch] = field(default_factory=list)
-    reached: bool = False  # whether a gradient came back through its layers
+    # A call's position is the number of batches stated before it.
+    calls: set[tuple[int, int]] = field(default_factory=set)  # position and rows
+    reached: set[int] = field(default_factory=set)  # positions that got a gradient
     coupled: str = ""  # what made one row's output depend on other rows
 
-    def state(self, batch: Batch) -> None:
-        """Add a batch, or the TD errors of the latest one."""
-        if self.batches and batch.td_error is not None:
+    def state(self, batch: Batch, again: bool) -> None:
+        """Add a batch, or the TD errors of the latest one.
+
+        `again` lets a second optimizer's statement of the same rows count once.
+        """
+        if self.batches and np.array_equal(self.batches[-1].ids, batch.ids):
             latest = self.batches[-1]
-            if latest.td_error is None and np.array_equal(latest.ids, batch.ids):
+            if latest.td_error is None and batch.td_error is not None:
                 latest.td_error = batch.td_error
+                return
+            if again:
                 return
         self.batches.append(batch)
 
-    def owners(self, positions: set[int]) -> dict[int, Batch]:
-        """The batch of the layers' calls that came after so many batches.
+    def owners(self) -> dict[int, Batch]:
+        """The batch that the calls at each position belong to.
 
-        Batches come before their forward passes, unless none follows the last.
+        A batch takes the forward pass before it, if no earlier batch has, and also
+        the one after it, unless the next batch needs that.
         """
-        count = len(self.batches)
-        if not count:
-            return {}
-        if count in positions or not len(self.batches[-1].ids):
-            return dict(enumerate(self.batches, start=1))
-        return dict(enumerate(self.batches))
+        owners: dict[int, Batch] = {}
+        for number, batch in enumerate(self.batches):
+            if number not in owners and self._follows_its_pass(number):
+                owners[number] = batch
+            else:
+                owners[number + 1] = batch
+        for number, batch in enumerate(self.batches):
+            owners.setdefault(number + 1, batch)
+        return owners
+
+    def _follows_its_pass(self, number: int) -> bool:
+        if not self._has_pass(number, number):
+            return False
+        if number > 0 or 0 in self.reached:
+            return True
+        # A first pass with no gradient may be a target's, or one that was dropped.
+        last = max(k for k, batch in enumerate(self.batches) if len(batch.ids))
+        return not self._has_pass(last, last + 1)
+
+    def _has_pass(self, number: int, position: int) -> bool:
+        return (position, len(self.batches[number].ids)) in self.calls

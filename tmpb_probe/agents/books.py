@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tmpb_probe.agents.id_check import IdCheck
 from tmpb_probe.agents.ledger import Ledger
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.row_gradients import TracedStep
@@ -59,6 +60,7 @@ class Books:
         self._idle = Count(0, 0)
         self._tables: RowTables | StreamTables | None = None
         self._diverged = False
+        self._id_check = IdCheck()
 
     def enter(self, events: Sequence[Event]) -> Iterator[Block]:
         """Yield the blocks that these events complete."""
@@ -92,6 +94,8 @@ class Books:
         channels = self._choices.channels
         if not isinstance(self._tables, StreamTables):
             channels = tuple(name for name in channels if name != "update")
+        if isinstance(self._tables, RowTables):
+            header = replace(header, notes=self._tables.notes)
         if self._diverged or not np.isfinite(self._latest.weights).all():
             header = replace(header, status="diverged")
         return replace(
@@ -118,6 +122,8 @@ class Books:
                     StreamStep(call.met, call.left, call.optimizer_steps, kept)
                 )
         self._idle = self._idle.plus(idle)
+        if idle:
+            self._id_check.enter([call.transition["observations"] for call in calls])
 
         block = self._ledger.take()
         for name in ("td_error", "value"):
@@ -161,7 +167,9 @@ class Books:
     def _row_tables(self) -> RowTables:
         if not isinstance(self._tables, RowTables):
             watches = self._watches(self._choices.watches)
-            self._tables = RowTables(self._weights, self._twin, watches, self._first)
+            self._tables = RowTables(
+                self._weights, self._twin, watches, self._first, self._id_check
+            )
         return self._tables
 
     def _stream_tables(self) -> StreamTables:

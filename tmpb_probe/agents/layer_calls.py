@@ -39,6 +39,7 @@ class Call:
     batches_before: int
     inputs: Any
     is_linear: bool = False
+    modes: dict[nn.Module, bool] = field(default_factory=dict)  # `training`, by part
     outputs: list[Any] = field(default_factory=list)
     buffers: dict[str, Tensor] = field(default_factory=dict)
     enclosing: list["Call"] = field(default_factory=list)
@@ -90,17 +91,21 @@ class LayerCalls:
         ]
         tap_calls(layers, self._on_call, exits)
 
-    def state(self, batch: Batch) -> None:
+    def state(self, batch: Batch, again: bool) -> None:
         """Add a batch to the round."""
-        self.round.state(batch)
+        self.round.state(batch, again)
         self._batch_sizes.add(len(batch.ids))
 
     def take(
         self, stepped: list[int]
     ) -> tuple[dict[int, list[Arrival]], dict[int, Tensor]]:
-        """End the round, with the arrivals and raw gradients of these parameters."""
+        """Give up the arrivals and raw gradients of these parameters."""
         arrivals = {k: self._held.pop(k) for k in stepped if k in self._held}
         raw = {k: self._raw_gradients.pop(k) for k in arrivals}
+        return arrivals, raw
+
+    def end_round(self) -> None:
+        """The batches so far have had their optimizer step."""
         if self.round.batches:
             self._recent = None
         self.round = Round(self.round.number + 1)
@@ -109,7 +114,6 @@ class LayerCalls:
         for held in self._held.values():
             held[:] = [found for found in held if found.call.round.number > oldest]
         self._on_the_way.clear()
-        return arrivals, raw
 
     def _on_call(
         self, part: nn.Module, call: Callable[..., Any], args: Any, kwargs: Any
@@ -189,6 +193,7 @@ class LayerCalls:
         if left and outputs:
             kept_inputs = tree_map_only(Tensor, _kept, arguments)
             call = self._new_call(part, self._trained(left), rows, kept_inputs)
+            call.modes = {inner: inner.training for inner in part.modules()}
             call.outputs = [tensor.detach().clone() for tensor in _tensors(output)]
             call.buffers = {name: _kept(kept) for name, kept in part.named_buffers()}
             self._listen(call, inputs, _tensors(output))
@@ -200,7 +205,9 @@ class LayerCalls:
     def _new_call(
         self, part: nn.Module, parameters: list[int], rows: int, inputs: Any
     ) -> Call:
-        return Call(part, parameters, rows, self.round, len(self.round.batches), inputs)
+        position = len(self.round.batches)
+        self.round.calls.add((position, rows))
+        return Call(part, parameters, rows, self.round, position, inputs)
 
     def _tell_enclosing(self, part: nn.Module, rows: int, calls: list[Call]) -> None:
         if not self._frames:
@@ -286,7 +293,8 @@ class LayerCalls:
         waiting = self._on_the_way.pop(index, None)
         if waiting and waiting[0].backward_pass == torch._C._current_graph_task_id():
             held += waiting
-            waiting[0].call.round.reached = True
+            for found in waiting:
+                found.call.round.reached.add(found.call.batches_before)
         self._raw_gradients[index] = parameter.grad.detach().clone()
 
 

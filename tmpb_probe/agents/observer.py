@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Literal
 
+import numpy as np
 from torch import nn
 from torch.optim import Optimizer
 
@@ -27,13 +28,18 @@ _BYTES_A_TRANSITION = 1000
 
 
 class Observer:
-    """Only looks, and copies. Its hooks are gone once `exits` is closed."""
+    """Only looks, and copies. Its hooks are gone once `exits` is closed.
+
+    Several optimizers' steps on the same rows count as one, which is over once the
+    `awaited` parameters have moved.
+    """
 
     def __init__(
         self,
         module: nn.Module,
         weights: Weights,
         kind: Kind,
+        awaited: set[int],
         put: Callable[[Event, int], None],
         exits: ExitStack,
     ) -> None:
@@ -44,11 +50,14 @@ class Observer:
         self.meet_every_step = False  # and not only the first of each episode
         self._weights = weights
         self._put = put
+        self._awaited = awaited
         self._latest = self.first
         self._steps = 0
         self._running: set[int] = set()  # environments in the middle of an episode
         self._waiting: list[TracedStep] = []  # until a transition says what they are
         self._own_optimizer_steps: list[OptimizerStep] = []
+        self._has_new_rows = False  # since the latest optimizer step
+        self._unfinished: TracedStep | None = None  # other optimizers may add to it
 
         self._stream_exits = exits.enter_context(ExitStack())
         self._batch_exits = exits.enter_context(ExitStack())
@@ -67,10 +76,13 @@ class Observer:
                 "from the first optimizer step on, even for a single transition"
             )
         self._become("batches")
-        self._layers.state(batch)
+        stated = len(self._layers.round.batches)
+        self._layers.state(batch, again=self._unfinished is not None)
+        self._has_new_rows |= len(self._layers.round.batches) > stated
 
     def decide(self, transition: Transition) -> None:
         """If the loop has just learned for the first time, tell from what."""
+        self._finish_step()
         if self.kind != "unknown" or not self._waiting:
             return
         if self.own_steps.misfit(transition["observations"]) and not self.trust_steps:
@@ -110,6 +122,7 @@ class Observer:
 
     def end(self, interrupted: bool) -> ModuleState | None:
         """The module at the end. A stream, if interrupted, ends at its last step."""
+        self._finish_step()
         if self.kind == "unknown":
             self._become("batches")
         if interrupted and self.kind == "stream":
@@ -150,10 +163,25 @@ class Observer:
         if self.kind == "stream" or step is None:
             return
 
-        ended = self._layers.round
         arrivals, raw_gradients = self._layers.take(step.stepped)
-        traced = TracedStep(step, self._steps, ended, arrivals, raw_gradients)
-        self._waiting.append(traced)
+        now = self._layers.round
+        traced = TracedStep(step, self._steps, now, arrivals, raw_gradients)
+        earlier = self._unfinished
+        if earlier and not self._has_new_rows and _continues(earlier.step, step):
+            traced = earlier.joined(traced)
+        else:
+            self._finish_step()
+        self._has_new_rows = False
+        self._unfinished = traced
+        if not self._awaited.difference(traced.step.stepped):
+            self._finish_step()
+
+    def _finish_step(self) -> None:
+        if self._unfinished is None:
+            return
+        self._waiting.append(self._unfinished)
+        self._unfinished = None
+        self._layers.end_round()
         if len(self._waiting) > _MAX_WAITING_STEPS:
             self._become("batches")
         if len(self._waiting) > _MAX_WAITING_STEPS:  # training before any transition
@@ -174,6 +202,12 @@ class Observer:
                 f"{rules.name_of(optimizer)}, but only through SGD, RMSprop, Adam and "
                 "AdamW"
             )
+
+
+def _continues(earlier: OptimizerStep, later: OptimizerStep) -> bool:
+    if not set(earlier.stepped).isdisjoint(later.stepped):
+        return False
+    return np.array_equal(earlier.after.weights, later.before.weights)
 
 
 def _has_memory(optimizer: Optimizer) -> bool:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch._compile import _disable_dynamo
 from torch.optim import Optimizer
@@ -31,6 +32,25 @@ class OptimizerStep:
     second_moment: Array
     # What the optimizer brought along, for parameters that we meet for the first time.
     first_momentum: Array | None
+
+    def joined(self, later: "OptimizerStep") -> "OptimizerStep":
+        """One step, of this and a later one on other parameters."""
+        brought = [
+            step.first_momentum
+            for step in (self, later)
+            if step.first_momentum is not None
+        ]
+        is_followed = len(self.rules) == len(self.stepped)
+        return OptimizerStep(
+            name=later.name if is_followed else self.name,
+            before=self.before,
+            after=later.after._replace(buffers=self.before.buffers),
+            stepped=self.stepped + later.stepped,
+            rules=self.rules | later.rules,
+            gradient=self.gradient + later.gradient,
+            second_moment=self.second_moment + later.second_moment,
+            first_momentum=np.sum(brought, axis=0) if brought else None,
+        )
 
     @property
     def nbytes(self) -> int:

@@ -10,6 +10,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_BY_SHAPE = {
+    torch.ops.aten.rand_like: torch.rand,
+    torch.ops.aten.randn_like: torch.randn,
+}
+
 
 class PrivateDraws(TorchDispatchMode):
     """Gives each random operation a generator of its own. `drew` says if one ran."""
@@ -34,6 +39,12 @@ class PrivateDraws(TorchDispatchMode):
             self.drew = True
             device = kwargs.get("device") or getattr(args[0], "device", "cpu")
             return operation(*args, **kwargs | {"generator": torch.Generator(device)})
+        if operation in _BY_SHAPE:  # older releases give these no generator
+            self.drew = True
+            like = args[0]
+            kind = {"dtype": kwargs.get("dtype") or like.dtype, "device": like.device}
+            generator = torch.Generator(like.device)
+            return _BY_SHAPE[operation](like.shape, generator=generator, **kind)
         if _draws(func, args, kwargs):
             self.drew = True
             raise RuntimeError(f"{operation} draws random numbers")

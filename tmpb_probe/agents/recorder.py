@@ -84,7 +84,8 @@ class Recorder:
             self._channels = checked_channels(channels)
         keeps_traces = "trace" in (self._channels or ())
         self._reader = TransitionReader(module, self._weights, envs, keeps_traces)
-        self._kind = _kind_of_loop(self._weights, optimizer, self._reader.envs)
+        self._kind = _kind_of_loop(optimizer, self._reader.envs)
+        self._awaited = _awaited_parameters(self._weights, optimizer)
         self._watches = None
         if watch is not None:
             self._watches = checked_watches(self._twin, watch)
@@ -102,7 +103,12 @@ class Recorder:
         self._scribe = Scribe(self._target, self._force, self._header_so_far)
         self._exits = ExitStack()
         self._observer = Observer(
-            self._module, self._weights, self._kind, self._scribe.put, self._exits
+            self._module,
+            self._weights,
+            self._kind,
+            self._awaited,
+            self._scribe.put,
+            self._exits,
         )
         self._observer.trust_steps = self._per_step_updates is True
         TwinCheck(self._module, self._twin, self._exits)
@@ -251,9 +257,7 @@ def _check_size(module: Any) -> None:
         raise BadInput("the module's weights must be real floating-point numbers")
 
 
-def _kind_of_loop(weights: Weights, optimizer: Any, envs: int | None) -> Kind:
-    if optimizer is not None:
-        _check_optimizer(weights, optimizer)
+def _kind_of_loop(optimizer: Any, envs: int | None) -> Kind:
     if envs not in (None, 1):
         return "batches"
     if optimizer is None:
@@ -261,15 +265,22 @@ def _kind_of_loop(weights: Weights, optimizer: Any, envs: int | None) -> Kind:
     return "unknown"
 
 
-def _check_optimizer(weights: Weights, optimizer: Any) -> None:
+def _awaited_parameters(weights: Weights, optimizer: Any) -> set[int]:
+    """Those that several optimizers share out among them; none if there is one."""
+    if optimizer is None:
+        return set()
     optimizers = [optimizer]
     if isinstance(optimizer, Sequence):
         optimizers = list(optimizer)
     if not all(isinstance(one, Optimizer) for one in optimizers):
         raise BadInput("optimizer must be a torch.optim.Optimizer, or a list of them")
     groups = [group for one in optimizers for group in one.param_groups]
-    if not any(p in weights.index_of for group in groups for p in group["params"]):
+    held = [p for group in groups for p in group["params"] if p in weights.index_of]
+    if not held:
         raise BadInput("the optimizer holds none of the module's parameters")
+    if len(optimizers) == 1:
+        return set()
+    return {weights.index_of[p] for p in held if p.requires_grad}
 
 
 def _first_header(

@@ -49,7 +49,10 @@ def replayed_gradients(
     failure = f"the layer {type(copied).__name__} cannot be repeated row by row"
     narrowed = expected.dtype != weights[0].dtype and expected.dtype.itemsize == 2
     try:
-        with torch.autocast(expected.device.type, expected.dtype, enabled=narrowed):
+        with (
+            twin.in_modes(call.modes),
+            torch.autocast(expected.device.type, expected.dtype, enabled=narrowed),
+        ):
             found = twin.each(copied, one_row, *weights, *(leaves[k] for k in by_row))
     except Exception as error:
         raise Undefined(f"{failure}: {error}") from error

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tmpb_probe.agents.batches import Batch, Round
+from tmpb_probe.agents.id_check import IdCheck
 from tmpb_probe.agents.layer_calls import Arrival, Call
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.replay import replayed_gradients
@@ -28,6 +29,14 @@ class TracedStep(NamedTuple):
     round: Round
     arrivals: dict[int, list[Arrival]]
     raw_gradients: dict[int, Tensor]
+
+    def joined(self, later: "TracedStep") -> "TracedStep":
+        """One step, of this and another optimizer's on other parameters."""
+        return self._replace(
+            step=self.step.joined(later.step),
+            arrivals=self.arrivals | later.arrivals,
+            raw_gradients=self.raw_gradients | later.raw_gradients,
+        )
 
     @property
     def nbytes(self) -> int:
@@ -57,7 +66,7 @@ class BatchGradients:
 
 
 def row_gradients(
-    traced: TracedStep, weights: Weights, twin: Twin
+    traced: TracedStep, weights: Weights, twin: Twin, id_check: IdCheck
 ) -> list[BatchGradients]:
     """Raises `Undefined`, with the cause, if they cannot be told."""
     step = traced.step
@@ -79,7 +88,11 @@ def row_gradients(
 
     factors = _factors(step, weights.vector(traced.raw_gradients), weights)
     found = []
+    checks_ids = id_check.is_due()
     for batch, arrivals in by_batch.items():
+        if checks_ids and batch.stated.any():
+            calls = {one.call for held in arrivals.values() for one in held}
+            id_check.check(batch.ids, calls)
         parts = _parts(arrivals, len(batch.ids), step, weights, twin)
         found.append(BatchGradients(batch, parts, factors))
     return found
@@ -103,7 +116,7 @@ def _by_batch(
     for held in arrivals.values():
         for arrival in held:
             positions[arrival.call.round].add(arrival.call.batches_before)
-    owners = {round_: round_.owners(found) for round_, found in positions.items()}
+    owners = {round_: round_.owners() for round_ in positions}
 
     by_batch: dict[Batch, dict[int, list[Arrival]]] = {}
     for round_, owner_at in owners.items():

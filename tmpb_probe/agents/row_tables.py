@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmpb_probe.agents.follower import Change, Follower, Settled, by_column
+from tmpb_probe.agents.id_check import IdCheck
 from tmpb_probe.agents.motion import Motion
 from tmpb_probe.agents.row_gradients import (
     BatchGradients,
@@ -32,14 +33,21 @@ class RowTables:
     """Turns traced optimizer steps into blocks of a recording."""
 
     def __init__(
-        self, weights: Weights, twin: Twin, watches: Watches, first: ModuleState
+        self,
+        weights: Weights,
+        twin: Twin,
+        watches: Watches,
+        first: ModuleState,
+        id_check: IdCheck,
     ) -> None:
         self.watches = watches
         self._weights = weights
         self._twin = twin
         self._follower = Follower[_StepRows](weights, watches, first)
         self._steps = 0
-        self._has_rows = False
+        self._id_check = id_check
+        self._steps_with_rows = 0
+        self._left_out: set[int] = set()  # parameters whose gradient has no rows
         self._has_errors = False
         self._rows_written = 0
         self._errors_written = 0
@@ -47,12 +55,32 @@ class RowTables:
     @property
     def no_sizes(self) -> str:
         """Why rows have no size or credit, if so."""
-        if self._follower.objection or self._has_rows:
+        if self._follower.objection or self._steps_with_rows:
             return self._follower.objection
         return (
             "no optimizer step had stated rows; call `recorder.batch(ids)` "
             "with the transitions that each one learns from"
         )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the rows do not cover."""
+        if self.no_sizes:
+            return ()
+        notes = []
+        if self._steps_with_rows < self._steps:
+            notes.append(
+                f"{self._steps - self._steps_with_rows:,} of {self._steps:,} optimizer "
+                "steps had no stated rows. Sizes leave them out, and their effect is "
+                "other_credit; call `batch` before every step."
+            )
+        if self._left_out:
+            names = ", ".join(map(self._twin.name_of, sorted(self._left_out)))
+            notes.append(
+                f"The gradient of {names} came through no layer's call, so it has no "
+                "rows. Sizes leave it out, and its effect is other_credit."
+            )
+        return tuple(notes)
 
     def add(self, steps: Sequence[TracedStep]) -> Iterator[Block]:
         """Follow these steps, and yield what is settled."""
@@ -78,11 +106,15 @@ class RowTables:
         batches = [BatchGradients(batch, {}, {}) for batch in traced.round.batches]
         if not self._follower.objection:
             try:
-                batches = row_gradients(traced, self._weights, self._twin)
+                batches = row_gradients(
+                    traced, self._weights, self._twin, self._id_check
+                )
             except Undefined as error:
                 self._follower.objection = str(error)
         batches = [found for found in batches if found.batch.stated.any()]
-        self._has_rows |= bool(batches)
+        if batches:
+            self._steps_with_rows += 1
+            self._note_left_out(traced)
         self._has_errors |= any(found.batch.td_error is not None for found in batches)
 
         motion = Motion(self._weights)
@@ -98,6 +130,11 @@ class RowTables:
             rows=rows,
             rows_bytes=sum(p.nbytes for batch in batches for p in batch.parts.values()),
         )
+
+    def _note_left_out(self, traced: TracedStep) -> None:
+        for index in set(traced.step.stepped) - traced.arrivals.keys() - self._left_out:
+            if traced.step.gradient[self._weights.spans[index]].any():
+                self._left_out.add(index)
 
     def _block(self, steps: list[Settled[_StepRows]]) -> Block:
         if not steps:

@@ -1,17 +1,16 @@
 """A private copy of a user's torch module, with taps on its hidden activations."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.digests import structure_digest
 from tmpb_probe.errors import BadInput
+from tmpb_probe.loading.copying import deep_copy
 from tmpb_probe.recording.header import ModuleFacts
 
 # How the actor-critics of Stable-Baselines3 and CleanRL give a state's value.
@@ -217,17 +216,6 @@ class _Host(nn.Module):
         return function(self.module, *inputs)
 
 
-class _CopyingResults(TorchFunctionMode):
-    """A module may keep results of its last call, which `deepcopy` refuses."""
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return func(*args, **(kwargs or {}))
-
-
 def uncompiled(module: nn.Module) -> nn.Module:
     """The module inside a wrapper of `torch.compile`, or the module itself."""
     return dict(module.named_children()).get("_orig_mod", module)
@@ -254,12 +242,7 @@ def check_module(module: Any) -> None:
 def _eager_copy(module: nn.Module) -> tuple[nn.Module, dict[nn.Module, nn.Module]]:
     """A copy with nothing compiled, and which of its parts copies which."""
     parts = list(module.modules())
-    try:
-        with _CopyingResults():
-            copied = copy.deepcopy([uncompiled(part) for part in parts])
-    except (RuntimeError, TypeError) as error:
-        raise BadInput(f"the module cannot be copied: {error}") from error
-
+    copied = deep_copy([uncompiled(part) for part in parts])
     for part in copied:
         for name, child in list(part.named_children()):
             setattr(part, name, uncompiled(child))

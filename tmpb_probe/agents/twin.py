@@ -2,8 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -132,6 +132,17 @@ class Twin:
             ]
             with PrivateDraws():
                 return torch.stack([function(*entry) for entry in entries])
+
+    @contextmanager
+    def in_modes(self, modes: Mapping[nn.Module, bool]) -> Iterator[None]:
+        """Put the copies of these parts in training mode or not, for a while."""
+        with self.lock:
+            try:
+                for part, training in modes.items():
+                    self.shadow.copies[part].training = training
+                yield
+            finally:
+                self.shadow.module.eval()
 
     def named_tensors(
         self, weights: Tensor, buffers: Sequence[Tensor]

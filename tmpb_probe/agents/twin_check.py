@@ -52,16 +52,13 @@ class TwinCheck:
             name.replace("_orig_mod.", ""): tensor
             for name, tensor in (*part.named_parameters(), *part.named_buffers())
         }
-        with self._twin.lock, torch.no_grad(), PrivateDraws() as draws:
+        modes = {inner: inner.training for inner in part.modules()}
+        with self._twin.in_modes(modes), torch.no_grad(), PrivateDraws() as draws:
             try:
-                for theirs in part.modules():
-                    self._twin.shadow.copies[theirs].training = theirs.training
                 copies = tree_map_only(Tensor, Tensor.clone, (tensors, args, kwargs))
                 output = torch.func.functional_call(copied, *copies)
             except Exception:  # the user's own call will raise it, if it is theirs
                 return None
-            finally:
-                copied.eval()
         if draws.drew:
             return None
         return output

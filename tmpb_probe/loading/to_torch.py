@@ -1,6 +1,5 @@
 """A recording's weights, back in a torch module."""
 
-import copy
 from itertools import pairwise
 
 import torch
@@ -8,6 +7,7 @@ from torch import nn
 
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput, Undefined
+from tmpb_probe.loading.copying import deep_copy
 from tmpb_probe.loading.module_source import module_for
 from tmpb_probe.recording.header import Header, NetworkSizes
 
@@ -38,7 +38,7 @@ def _copy_of(like: object, header: Header) -> nn.Module:
             "the model must be a torch.nn.Module, or a function from a seed to one, "
             f"not {type(like).__name__}"
         )
-    module = copy.deepcopy(module_for(like, header.seed or 0))
+    module = deep_copy(module_for(like, header.seed or 0))
     if header.module is not None:
         recorded = [list(shape) for shape in header.module.parameter_shapes]
     else:

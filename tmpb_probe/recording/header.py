@@ -66,7 +66,13 @@ class Header:
     module: ModuleFacts | None = None
     watches: tuple[str, ...] = ()  # the names along the dimension `watch`
     no_sizes: str = ""  # why rows have no known size, contribution or credit
+    notes: tuple[str, ...] = ()  # what the rows leave out; results repeat it
     format_version: int = FORMAT_VERSION
+
+    @property
+    def own_loop(self) -> bool:
+        """Whether a Recorder made it, so that its task is not known."""
+        return not self.task.digest
 
     def to_attributes(self) -> Attributes:
         """As a file holds it."""

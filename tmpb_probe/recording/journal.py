@@ -100,6 +100,7 @@ class Journal:
         self._file = self.path.open("xb")
         self._file.write(SIGNATURE)
         self._ends: dict[str, _DatasetEnd] = {}
+        self._has_commit = False
         self._failure: OSError | None = None
 
     def append(self, block: Mapping[str, Any]) -> None:
@@ -164,6 +165,7 @@ class Journal:
         unsaved = [rows for end in self._ends.values() for rows in end.unsaved()]
         self._write(entry_parts(unsaved), sync=False)
         self._write(entry_parts(provisional, header.to_attributes()), sync=True)
+        self._has_commit = True
 
     def _write(self, parts: list[bytes], sync: bool) -> None:
         if self._failure:  # an entry after a torn one could never be read
@@ -181,6 +183,8 @@ class Journal:
 
     def _with_whereabouts(self, error: OSError) -> OSError:
         message = f"{error.strerror}; what was saved until then is in {self.path}"
+        if not self._has_commit:
+            message = f"{error.strerror}; nothing of {self._target} could be saved"
         return OSError(error.errno, message)
 
     def _convert(self, header: Header, target: Path) -> None:

@@ -133,6 +133,7 @@ class RunData:
             nearest = snapshots[np.abs(snapshots - wanted).argmin()]
             raise Undefined(
                 f"there are no weights for episode {episode}; the nearest that were "
-                f"kept are for episode {nearest}"
+                f"kept are for episode {nearest}, and the channel `weights` with "
+                "--every 1 keeps all"
             )
         return self.take("weights", rows[-1:]).ravel()
