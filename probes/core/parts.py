@@ -19,7 +19,8 @@ _ENOUGH_PEAKS = 20
 _FENCE = 1.5  # Tukey's: this many interquartile ranges past a quartile lie the strays
 # So that a lone peak has neighbours:
 _LEAST_FRACTION = 0.01  # of the rows
-_LEAST_EPISODES = 8
+_LONE_EPISODES = 2  # a shorter bunch may hold no episode of the other kind
+_LEAST_EPISODES = 8  # so it is widened to this many
 _ALIKE = 1.2  # mean sizes within this factor of each other distort no comparison
 
 
@@ -110,12 +111,13 @@ class Parts:
 
         first_row = edges[held[0]]
         last_row = edges[held[-1] + 1]
-        if 2 * (last_row - first_row) > total:
+        fraction = (last_row - first_row) / total
+        if fraction > 0.5:
             return None
         least = _LEAST_FRACTION
-        if self._many_episodes:
+        if self._many_episodes and fraction * self._episodes < _LONE_EPISODES:
             least = max(least, _LEAST_EPISODES / self._episodes)
-        margin = max(0, least * total - (last_row - first_row)) / 2
+        margin = max(0, least - fraction) * total / 2
         return self._touching(first_row - margin, last_row + margin)
 
     def _touching(self, first_row: float, last_row: float) -> slice:

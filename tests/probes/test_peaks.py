@@ -180,3 +180,11 @@ def test_a_lone_peak_of_a_short_run_is_compared_with_its_neighbours(plant):
     sizes = np.where(np.arange(60) < 20, 10, 1)[:, None] * np.where(rewards > 1, 2, 1)
     result = probes.shocks(plant(rewards, update_norm=sizes.ravel()))
     assert result.metrics["peak_over_matched"] == pytest.approx(2)
+
+
+def test_a_part_with_both_kinds_of_episode_is_not_widened(plant):
+    rewards = np.ones((100, 10))
+    rewards[[0, 1, 3], 4] = 8
+    sizes = np.where(np.arange(100) < 4, 10, 1)[:, None] * np.where(rewards > 1, 2, 1)
+    result = probes.shocks(plant(rewards, update_norm=sizes.ravel()))
+    assert result.metrics["peak_over_steady"] == pytest.approx(2)
