@@ -139,5 +139,5 @@ def _recording(path: Path, verify: bool) -> Entry:
         statuses=Counter([status]),
         seeds=[] if header.seed is None else [header.seed],
         identity=(header.task.digest, header.every, header.channels),
-        own_loop=not header.task.digest,
+        own_loop=header.own_loop,
     )

@@ -282,8 +282,7 @@ def _put_choices(result: Result, steps: Steps, starts: dict[int, int]) -> None:
     if len(starts) < 2:
         raise Undefined("there are not two doors to compare")
     door = run.take("door", steps.rows.start + steps.starts[:-1])
-    is_own_loop = not run.header.task.digest
-    chooses = is_own_loop or run.header.settings.get("explore", 1) < 1
+    chooses = run.header.own_loop or run.header.settings.get("explore", 1) < 1
     ends = np.unique(np.ceil(steps.course_episodes())).astype(int)
     stretch = ends.searchsorted(np.arange(steps.first, steps.last), "right")
     if chooses:

@@ -188,7 +188,7 @@ class _Allocator:
         """By weight: what a user's loop trained after the last transition it gave."""
         rest = self._end - self._retraced_end
         rounding = _UPDATE_ROUNDING * np.abs(self._end - self._start).max()
-        is_own_loop = not self._run.header.task.digest
+        is_own_loop = self._run.header.own_loop
         at_the_end = self._steps.last == self._run.episodes
         if not (is_own_loop and at_the_end and np.abs(rest).max() > rounding):
             return np.zeros(len(rest))

@@ -31,7 +31,7 @@ def identity_of(run: Recording) -> Identity:
         "module": header.module and header.module.digest,
         "watches": ", ".join(header.watches),
     }
-    if not header.task.digest:
+    if header.own_loop:
         # In a user's own loop, format 1 did not follow the optimizer.
         fingerprints["format"] = header.format_version
     if header.seed is None:

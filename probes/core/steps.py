@@ -147,7 +147,7 @@ class Steps:
     def new_result(self, classed: bool = True, **about: str) -> Result:
         """An empty result for this window. If `classed`, it says what a peak is."""
         header = self.run.header
-        result = Result(window=self.window, about=about)
+        result = Result(window=self.window, about=about, notes=list(header.notes))
         if "opt" in header.settings:
             result.about["optimizer"] = header.settings["opt"]
         if classed and self.peaks.mask.any():

@@ -51,7 +51,7 @@ def _course(result: Result, ax: Axes) -> None:
     course = result.tables["course"]
     for column, colour, label in (
         ("jaccard", COLOURS["shared"], "Jaccard of units"),
-        ("gradient_cosine", COLOURS["total"], "cosine, peak and matched"),
+        ("gradient_cosine", COLOURS["total"], "cosine of gradients"),
     ):
         if has_numbers(course, column):
             line(ax, course["episode"], course, column, colour, label)

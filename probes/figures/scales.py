@@ -47,6 +47,12 @@ def fraction_scale(ax: Axes) -> None:
     ax.set_ylim(-0.04, 1.04)
 
 
+def never_negative(ax: Axes) -> None:
+    """End the y axis at 0, which an interval over few seeds may pass."""
+    if ax.get_yscale() == "linear" and ax.dataLim.y0 < 0:
+        ax.set_ylim(bottom=0)
+
+
 def share_scales(axes: list[Axes]) -> None:
     """Give maps of one kind the same colours, and other plots the same limits."""
     maps = [

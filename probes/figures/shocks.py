@@ -16,7 +16,7 @@ from tmpb_probe.probes.figures.classes import (
     has_numbers,
 )
 from tmpb_probe.probes.figures.layout import Panel
-from tmpb_probe.probes.figures.scales import log_if_wide, log_scale
+from tmpb_probe.probes.figures.scales import log_if_wide, log_scale, never_negative
 from tmpb_probe.probes.figures.style import COLOURS
 
 _SIZE = "update size ‖Δθ‖"
@@ -57,6 +57,7 @@ def _distribution(bins: Table, ax: Axes) -> None:
 def _course(course: Table, ax: Axes) -> None:
     class_lines(ax, course, _MEANS)
     log_if_wide(ax, [course[name] for name in _MEANS.values() if name in course])
+    never_negative(ax)
     ax.set(title="Mean size over training", xlabel="episode", ylabel=_SIZE)
 
 
@@ -65,6 +66,7 @@ def _classes(result: Result, ax: Axes) -> None:
     labels = {"mean": "applied", "nominal": "nominal α|δ|‖z‖"}
     class_bars(ax, classes, labels)
     log_if_wide(ax, [classes[name] for name in labels if name in classes])
+    never_negative(ax)
     title = "Mean size by class"
     if "part" in result.about:
         title += " (all episodes, unlike the ratios)"
@@ -73,4 +75,5 @@ def _classes(result: Result, ax: Axes) -> None:
 
 def _td_errors(classes: Table, ax: Axes) -> None:
     class_bars(ax, classes, {"abs_td_error": ""})
+    never_negative(ax)
     ax.set(title="Mean TD error by class", ylabel="|δ|")

@@ -212,3 +212,10 @@ def test_a_figure_always_gives_the_same_bytes(reports, tmp_path):
         reports["units"].figure(first, panel="ablation")
         reports["units"].figure(second, panel="ablation")
         assert first.read_bytes() == second.read_bytes()
+
+
+def test_an_interval_of_two_seeds_shows_no_negative_size():
+    result = probes.shocks(tp.record(seeds=2, episodes=30, lam=1))
+    (ax,) = result.figure(panel="classes").axes
+    assert np.nanmin(result.tables["classes"]["mean_low"]) < 0
+    assert ax.get_ylim()[0] == 0

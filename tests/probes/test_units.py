@@ -76,7 +76,9 @@ def test_the_numpy_network_equals_autograd(plant, sizes):
         torch.autograd.grad(value, list(module.parameters()), materialize_grads=True)
         for value in values
     ]
-    gradients = np.array([nn.utils.parameters_to_vector(each) for each in gradients])
+    gradients = np.array(
+        [nn.utils.parameters_to_vector(each).detach().numpy() for each in gradients]
+    )
 
     ours = Model(run).at(states)
     weights = run["weights"]
