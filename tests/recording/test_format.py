@@ -198,3 +198,30 @@ def test_the_format_1_samples_open_whole():
         0.0,
     ]
     assert cells[2]["values"]["peak"] == pytest.approx(36.903212)
+
+
+def test_the_format_2_samples_open_whole():
+    # The figures were read from the samples with h5py when format 2 was fixed.
+    run = tp.load(SAMPLES / "recording-format-2.h5")
+    assert_replays(run)
+    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(0.03464955)
+
+    cells = probes.zone(SAMPLES / "sweep-format-2.h5").cells
+    assert [cell["inverted_fraction"] for cell in cells] == [1, 1, 0, 0]
+    assert cells[0]["metrics"]["lost_return"] == pytest.approx(1.27611872)
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("minibatches-format-2.h5", "finished"),
+        ("cut-short-format-2.journal", "cut short"),
+    ],
+)
+def test_the_format_2_samples_of_an_agent_open_whole(name, status):
+    run = tp.load(SAMPLES / name)
+    assert (run.status, run.steps, run.labels) == (status, 40, {"agent": "sample"})
+    assert probes.shocks(run).metrics["peak_mean"] == pytest.approx(0.014389378)
+    credit = probes.credit(run, watch="lead").metrics
+    assert credit["peak_credit"] == pytest.approx(0.01681315, rel=1e-5)
+    assert credit["gap_change"] == pytest.approx(0.30039445)
