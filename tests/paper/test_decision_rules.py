@@ -278,7 +278,9 @@ def test_claims_about_the_peak_need_the_peak_door_to_make_the_zone(name):
             assert finding.verdict == judge(CLAIMS[name], planted).verdict
 
 
-@pytest.mark.parametrize("name", set(CLAIMS) - {"zone", "adaptive-is-necessary"})
+@pytest.mark.parametrize(
+    "name", sorted(set(CLAIMS) - {"zone", "adaptive-is-necessary"})
+)
 def test_without_a_clear_zone_there_is_no_cause(name):
     assert CLAIMS[name].about is not About.TASK
     for planted in decisive(name):
