@@ -63,7 +63,7 @@ def assert_same_arrays(one, other):
 
 
 def planted(episodes, module=None, **options):
-    """Record episodes of (reward, size) steps. Step k of the run moves weight k mod 2 by exactly its size."""
+    """Episodes of (reward, size) steps. Step k moves weight k mod 2 by its size."""
     module = module or torch.nn.Linear(2, 1, bias=False, dtype=torch.float64)
     torch.nn.init.zeros_(module.weight)
     with tp.Recorder(module, **options) as recorder:
