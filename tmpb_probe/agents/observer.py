@@ -75,7 +75,8 @@ class Observer:
                 "`batch` needs the Recorder to have `optimizer`, and must be called "
                 "from the first optimizer step on, even for a single transition"
             )
-        self._become("batches")
+        if self.kind == "unknown":
+            self._become("batches")
         stated = len(self._layers.round.batches)
         self._layers.state(batch, again=self._unfinished is not None)
         self._has_new_rows |= len(self._layers.round.batches) > stated

@@ -55,14 +55,22 @@ class BatchGradients:
 
     def measure(self, gains: Array, spans: Sequence[slice]) -> tuple[Array, Array]:
         """The rows' sizes, and their credits (row × watch)."""
-        table = np.zeros((len(gains), len(self.batch.ids)))
+        if not self.parts:
+            table = np.zeros((len(gains), len(self.batch.ids)))
+            return table[0], table[1:].T
         with torch.inference_mode():
-            for index, part in self.parts.items():
-                piece = torch.from_numpy(gains[:, spans[index]]).to(part.device)
-                sizes, credits = part.measure(piece)
-                table[0] += self.factors[index] ** 2 * as_array(sizes)
-                table[1:] += self.factors[index] * as_array(credits)
-        return np.sqrt(table[0]), table[1:].T
+            all_gains = torch.from_numpy(gains)
+            measured = [
+                part.measure(all_gains[:, spans[index]].to(part.device))
+                for index, part in self.parts.items()
+            ]
+            squared_sizes, credits = (
+                as_array(torch.stack(by_part))
+                for by_part in zip(*measured, strict=True)
+            )
+        factors = np.array([self.factors[index] for index in self.parts])
+        sizes = np.sqrt(np.einsum("p,pr", factors**2, squared_sizes))
+        return sizes, np.einsum("p,pwr->rw", factors, credits)
 
 
 def row_gradients(
@@ -102,9 +110,13 @@ def summed(batches: Sequence[BatchGradients], weights: Weights) -> Array:
     """The gradient of all rows that are a transition's."""
     total = np.zeros(weights.count, weights.dtype)
     for found in batches:
-        counted = torch.from_numpy(found.batch.stated).to(weights.torch_dtype)
+        stated = found.batch.stated
+        all_stated = stated.all()
         for index, part in found.parts.items():
-            gradient = as_array(part.total(counted.to(part.device))).reshape(-1)
+            counted = None
+            if not all_stated:
+                counted = torch.from_numpy(stated).to(part.device, weights.torch_dtype)
+            gradient = as_array(part.total(counted)).reshape(-1)
             total[weights.spans[index]] += found.factors[index] * gradient
     return total
 

@@ -2,7 +2,7 @@
 
 `measure(gains)` takes (1 + watches) × weights. It gives each row's squared norm of
 gains[0] ⊙ g, and (watch × row) each gains[k] · g. `total(counted)` sums the rows for
-which `counted` is 1.
+which `counted` is 1, or all of them.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,9 @@ class Dense:
     def dense(self) -> Tensor:
         return self.gradients
 
-    def total(self, counted: Tensor) -> Tensor:
+    def total(self, counted: Tensor | None) -> Tensor:
+        if counted is None:
+            return self.gradients.sum(0)
         return counted @ self.gradients
 
     def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,8 +59,10 @@ class Outer:
     def dense(self, rows: slice = slice(None)) -> Tensor:
         return (self.gradients[rows].mT @ self.inputs[rows]).flatten(1)
 
-    def total(self, counted: Tensor) -> Tensor:
-        gradients = self.gradients * counted.view(-1, 1, 1)
+    def total(self, counted: Tensor | None) -> Tensor:
+        gradients = self.gradients
+        if counted is not None:
+            gradients = gradients * counted.view(-1, 1, 1)
         return gradients.flatten(0, 1).T @ self.inputs.flatten(0, 1)
 
     def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:

@@ -143,6 +143,8 @@ class TransitionReader:
             return [array[env, ...] for env in range(len(array))]
         if name == "trace":
             return [self._flat_trace(given)]
+        if _is_vector_of_numbers(given):  # the usual case, which needs no copy
+            return self._for_each_env(name, given.tolist())
         if name == "door" and np.asarray(_plain(given)).dtype.kind in "UO":
             return self._for_each_env(name, np.array(given, object).ravel().tolist())
         return self._for_each_env(name, _copied(name, given).ravel().tolist())
@@ -267,6 +269,10 @@ def _number(name: str, given: Any) -> float:
             f"{name} must be one number, not {given!r}; call `step` once for each "
             "transition, or give the Recorder `envs`"
         ) from None
+
+
+def _is_vector_of_numbers(given: Any) -> bool:
+    return type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind in "biuf"
 
 
 def _plain(given: Any) -> Any:
