@@ -93,5 +93,17 @@ class Tally:
         """The cells where so many runs prefer no door that the rest say little."""
         return np.asarray((self.failed + self.tied) / self.seeds > VOID_FRACTION)
 
+    def columns(self) -> dict[str, Array]:
+        """The tally as a table shows it."""
+        low, high = self.interval
+        return {
+            "inverted_fraction": self.fraction,
+            "low": low,
+            "high": high,
+            "tied": self.tied,
+            "diverged": self.diverged,
+            "collapsed": self.collapsed,
+        }
+
     def _where_known(self, values: Array) -> Array:
         return np.where(self.failed < self.seeds, values, np.nan)

@@ -201,15 +201,7 @@ def _by_door(sweep: Sweep, name: str) -> dict[str, Estimates]:
 
 def checkpoint_table(sweep: Sweep, tally: Tally) -> Table:
     """One row for each cell and checkpoint."""
-    low, high = tally.interval
-    columns = {
-        "inverted_fraction": tally.fraction,
-        "low": low,
-        "high": high,
-        "tied": tally.tied,
-        "diverged": tally.diverged,
-        "collapsed": tally.collapsed,
-    }
+    columns = tally.columns()
     if "checkpoint_chosen_fraction" in sweep.arrays:
         for k, door in enumerate(sweep.doors):
             chosen = sweep.sound("checkpoint_chosen_fraction")[..., k].swapaxes(-1, -2)
@@ -217,7 +209,8 @@ def checkpoint_table(sweep: Sweep, tally: Tally) -> Table:
         lost = sweep.sound("checkpoint_lost_return").swapaxes(-1, -2)
         columns |= Estimates.of_means(lost).columns("lost_return")
 
-    positions = np.indices(low.shape).reshape(low.ndim, -1)
+    shape = tally.inverted.shape
+    positions = np.indices(shape).reshape(len(shape), -1)
     keys = {
         name: np.array(values)[positions[dimension]]
         for dimension, (name, values) in enumerate(sweep.axes.items())

@@ -283,3 +283,8 @@ def test_the_two_door_table_equals_the_built_in_task(run):
     steady = 2 * (1 - 0.95**10) / 0.05
     peak = 10 * 0.95**2 + 6 * 0.95**9
     assert run["true_value"][[0, 10]] == pytest.approx([steady, peak])
+
+
+def test_a_column_of_totals_is_no_door():
+    with pytest.raises(tp.BadInput, match="add up the doors"):
+        tp.record(task=pd.DataFrame({"a": [5, 2], "b": [0, 4], "Total": [5, 6]}))

@@ -118,6 +118,8 @@ def _check_door(column: Column, earlier: dict[str, list[Reward]]) -> None:
         raise BadInput(f"{column}: a second door is named {column.name!r}")
     if says(column.name) is Says.PERSON:
         raise BadInput(f"{column} is no door; keep one person's rows, and remove it")
+    if column.name.lower() in ("total", "sum") and len(earlier) > 1:
+        raise BadInput(f"{column} seems to add up the doors; remove it, or rename it")
     cells = column.cells.values()
     are_fractions = all(is_number(cell) and 0 <= float(cell) <= 1 for cell in cells)
     if mentions_probability(column.name) and are_fractions:

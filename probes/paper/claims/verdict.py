@@ -146,15 +146,5 @@ class Verdict(Report):
 
 
 def _table(trial: Trial) -> Table:
-    tally = trial.tally
-    low, high = tally.interval
-    columns = {
-        "inverted_fraction": tally.fraction,
-        "low": low,
-        "high": high,
-        "tied": tally.tied,
-        "diverged": tally.diverged,
-        "collapsed": tally.collapsed,
-        "standing": trial.standing,
-    }
+    columns = trial.tally.columns() | {"standing": trial.standing}
     return Table({"lambda": trial.lambdas}, columns)
