@@ -59,4 +59,4 @@ class IdCheck:
 
 def _checksums(observations: Array) -> list[int]:
     rows = observations.reshape(len(observations), -1).astype(np.float32, order="C")
-    return [zlib.crc32(row) for row in rows]
+    return [zlib.crc32(row.data) for row in rows]
