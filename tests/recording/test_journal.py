@@ -166,3 +166,13 @@ def test_a_long_name_and_a_change_of_folder_do_no_harm():
     os.chdir("other")
     journal.finish(HEADER)
     assert tp.load(Path("..", name)).status == "finished"
+
+
+def test_a_later_journal_stands_for_a_run_that_was_cut_short():
+    written([1], CUT_SHORT)
+    os.utime("a.h5", (0, 0))
+    assert tp.load("a.h5")["reward"].tolist() == [1]
+    running = started(force=True)
+    running.append(steps(2))
+    running.commit(HEADER)
+    assert tp.load("a.h5")["reward"].tolist() == [2]

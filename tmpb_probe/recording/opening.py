@@ -27,10 +27,23 @@ class Opened(NamedTuple):
 
 def open_recording(path: Path) -> Opened:
     """Open an HDF5 file, or the journal of a run that has not become one."""
+    if not path.is_file():
+        return _open(newest_file(path))
+    opened = _open(path)
+    # Finding a journal reads the whole folder, and none stands for a whole run.
+    if opened.header.status != "cut short":
+        return opened
+    newest = newest_file(path)
+    if newest == path:
+        return opened
+    opened.close()
+    return _open(newest)
+
+
+def _open(path: Path) -> Opened:
     file: CheckedFile | JournalFile
     stored: Mapping[str, Source]
     datasets: dict[str, Source]
-    path = newest_file(path)
     if path.suffix == SUFFIX and path.is_file():
         file = JournalFile(path)
         stored = file.datasets()
