@@ -14,6 +14,7 @@ import numpy as np
 from tmpb_probe.arrays import Array
 from tmpb_probe.recording.checked_file import CheckedFile, reading
 from tmpb_probe.recording.compression import decode, encode
+from tmpb_probe.recording.filling import ChunkFiller
 from tmpb_probe.recording.sources import InPieces, piece_rows
 
 _FILTERS = [h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32]
@@ -33,56 +34,47 @@ class ChunkWriter:
         self._name = name
         self._pool = pool
         self._row_shape = like.shape[1:]
-        chunk_length = piece_rows(like.shape, like.itemsize)
-        self._chunk = np.empty((chunk_length, *self._row_shape), like.dtype)
-        self._filled = 0
-        self._length = 0
+        self._filler = ChunkFiller(like)
+        self._chunk_length = self._filler.chunk_length
         self._dataset: h5py.Dataset | None = None
         self._waiting: deque[_Waiting] = deque()
 
     def append(self, rows: Array) -> None:
         """Add rows at the dataset's end."""
-        while len(rows):
-            count = min(len(rows), len(self._chunk) - self._filled)
-            self._chunk[self._filled : self._filled + count] = rows[:count]
-            rows = rows[count:]
-            self._filled += count
-            self._length += count
-            if self._filled == len(self._chunk):
-                self._submit()
-                self._write(leave=_MOST_WAITING)
+        for first_row, chunk in self._filler.add(rows):
+            self._submit(first_row, chunk)
+            self._write(leave=_MOST_WAITING)
 
     def append_chunk(self, encoded: bytes) -> None:
         """Add a whole chunk that is compressed already."""
-        assert not self._filled
+        assert not len(self._filler.rest)
         ready: Future[bytes] = Future()
         ready.set_result(encoded)
-        self._waiting.append(_Waiting(self._length, ready))
-        self._length += len(self._chunk)
+        self._waiting.append(_Waiting(self._filler.length, ready))
+        self._filler.length += self._chunk_length
         self._write(leave=0)
 
     def close(self) -> h5py.Dataset:
         """Write what is left, and return the dataset."""
+        rest = self._filler.rest
         if self._dataset is None:  # everything fits one chunk, which can be as short
-            self._chunk = self._chunk[: max(1, self._filled)]
-        if self._filled:
-            self._chunk[self._filled :] = 0
-            self._submit()
+            self._chunk_length = max(1, len(rest))
+        if len(rest):
+            chunk = np.zeros((self._chunk_length, *self._row_shape), rest.dtype)
+            chunk[: len(rest)] = rest
+            self._submit(self._filler.length - len(rest), chunk)
         return self._write(leave=0)
 
-    def _submit(self) -> None:
-        encoded = self._pool.submit(encode, self._chunk)
-        self._waiting.append(_Waiting(self._length - self._filled, encoded))
-        self._chunk = np.empty_like(self._chunk)
-        self._filled = 0
+    def _submit(self, first_row: int, chunk: Array) -> None:
+        self._waiting.append(_Waiting(first_row, self._pool.submit(encode, chunk)))
 
     def _write(self, leave: int) -> h5py.Dataset:
         if self._dataset is None:
             self._dataset = self._create()
-        self._dataset.id.set_extent((self._length, *self._row_shape))
+        self._dataset.id.set_extent((self._filler.length, *self._row_shape))
         while len(self._waiting) > leave:
             waiting = self._waiting.popleft()
-            corner = _corner(waiting.first_row, self._chunk.ndim)
+            corner = _corner(waiting.first_row, 1 + len(self._row_shape))
             self._dataset.id.write_direct_chunk(corner, waiting.encoded.result())
         return self._dataset
 
@@ -91,8 +83,8 @@ class ChunkWriter:
             self._name,
             shape=(0, *self._row_shape),
             maxshape=(None, *self._row_shape),
-            dtype=self._chunk.dtype,
-            chunks=self._chunk.shape,
+            dtype=self._filler.rest.dtype,
+            chunks=(self._chunk_length, *self._row_shape),
             compression="gzip",
             compression_opts=1,
             fletcher32=True,

@@ -11,12 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import AlreadyExists
 from tmpb_probe.progress import note
 from tmpb_probe.recording.files import is_replaceable
+from tmpb_probe.recording.filling import ChunkFiller
 from tmpb_probe.recording.header import Header
 from tmpb_probe.recording.journal_file import (
     SIGNATURE,
@@ -33,7 +32,6 @@ from tmpb_probe.recording.publish import (
     work_file,
 )
 from tmpb_probe.recording.schema import as_stored
-from tmpb_probe.recording.sources import piece_rows
 from tmpb_probe.recording.writer import writing_file
 
 
@@ -46,43 +44,33 @@ class _DatasetEnd:
 
     def __init__(self, name: str, like: Array) -> None:
         self._name = name
-        self._chunk_length = piece_rows(like.shape, like.itemsize)
-        self._chunk = np.empty((self._chunk_length, *like.shape[1:]), like.dtype)
-        self._length = 0
+        self._filler = ChunkFiller(like)
         self._saved = 0
 
     def add(self, rows: Array) -> list[Rows]:
         """Take rows, and return the chunks that they complete."""
         whole = []
-        while len(rows):
-            filled = self._length % self._chunk_length
-            count = min(len(rows), self._chunk_length - filled)
-            self._chunk[filled : filled + count] = rows[:count]
-            rows = rows[count:]
-            self._length += count
-            if filled + count == self._chunk_length:
-                first_row = self._length - self._chunk_length
-                whole.append(Rows(self._name, first_row, self._chunk))
-                self._chunk = np.empty_like(self._chunk)
-                self._saved = self._length
+        for first_row, chunk in self._filler.add(rows):
+            whole.append(Rows(self._name, first_row, chunk))
+            self._saved = first_row + len(chunk)
         return whole
 
     def unsaved(self) -> list[Rows]:
         """The rows that no piece holds yet. An empty dataset gets an empty piece."""
-        if 0 < self._length == self._saved:
+        if 0 < self._filler.length == self._saved:
             return []
-        start = self._saved % self._chunk_length
-        rows = self._chunk[start : self._length % self._chunk_length]
-        piece = Rows(self._name, self._saved, rows)
-        self._saved = self._length
+        start = self._saved % self._filler.chunk_length
+        piece = Rows(self._name, self._saved, self._filler.rest[start:])
+        self._saved = self._filler.length
         return [piece]
 
     def followed_by(self, rows: Array) -> list[Rows]:
         """Pieces that come after the dataset's end, without becoming part of it."""
-        rows = rows.astype(self._chunk.dtype, copy=False)
-        length = self._chunk_length
+        rows = rows.astype(self._filler.rest.dtype, copy=False)
+        end = self._filler.length
+        length = self._filler.chunk_length
         return [
-            Rows(self._name, self._length + start, rows[start : start + length])
+            Rows(self._name, end + start, rows[start : start + length])
             for start in range(0, len(rows), length)
         ]
 
