@@ -13,9 +13,9 @@ from tmpb_probe.agents.row_gradients import TracedStep
 from tmpb_probe.agents.row_tables import RowTables
 from tmpb_probe.agents.stream_tables import Count, StreamStep, StreamTables
 from tmpb_probe.agents.transitions import Transition
-from tmpb_probe.agents.twin import Twin, stacked_buffers
+from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.watches import Watch, Watches
-from tmpb_probe.agents.weights import ModuleState, Weights
+from tmpb_probe.agents.weights import ModuleState, Weights, stacked_buffers
 from tmpb_probe.arrays import Array
 from tmpb_probe.recording.header import Header
 

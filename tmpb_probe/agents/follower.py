@@ -1,72 +1,79 @@
 """Holding optimizer steps until the steps after them have spent their momentum."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from tmpb_probe.agents.changes import Changes
 from tmpb_probe.agents.motion import Momentum, Motion
-from tmpb_probe.agents.watches import Course, Watches
+from tmpb_probe.agents.watches import Watches
 from tmpb_probe.agents.weights import ModuleState, Weights
 from tmpb_probe.arrays import Array
-from tmpb_probe.momentum import NEGLIGIBLE, tail_steps
+from tmpb_probe.momentum import NEGLIGIBLE, sum_backwards, tail_steps
 
 MAX_HELD_BYTES = 4 << 30
 # A weight with no gradient keeps its momentum. It is waited for this many tails.
 _MAX_TAILS = 4
 
-Rows = TypeVar("Rows")
+
+class _TakesMemory(Protocol):
+    @property
+    def nbytes(self) -> int: ...
 
 
-class Change(NamedTuple, Generic[Rows]):
-    """One entry of the table of optimizer steps. Both states have the same buffers."""
-
-    start: ModuleState
-    end: ModuleState
-    motion: Motion
-    rows_gradient: Array
-    rows: Rows
-    rows_bytes: int
+Rows = TypeVar("Rows", bound=_TakesMemory)
 
 
 @dataclass
 class Held(Generic[Rows]):
-    """A step, with all that is known of it before its future is."""
+    """A block of steps, with all that is known of it before its future is.
+
+    The first axis of each array is the step.
+    """
 
     rows: Rows
-    terms: Array  # S, and then S ⊙ ḡ for each watch
-    entry: Array
+    sums: Array  # T, and then U for each watch, if the run ends with this block
     decay: Array
+    onward: Array  # how much of a step's momentum is left at the block's last step
+    entry: Array
     carried: Array
     other_update: Array
     watched: Array
     other_credit: Array
-    nbytes: int
+
+    @property
+    def nbytes(self) -> int:
+        """About the memory that it holds."""
+        return sum(field.nbytes for field in vars(self).values())
 
 
 class Settled(NamedTuple, Generic[Rows]):
-    """A step with its sums: T, and then U for each watch."""
+    """A block of steps with its whole sums: step × (T, then each watch's U) × weight."""
 
-    step: Held[Rows]
+    steps: Held[Rows]
     sums: Array
 
     @property
     def gains(self) -> Array:
-        """A row's contribution is g ⊙ gains[0], and its credits are gains[1:] · g."""
-        return np.asarray(self.sums * self.step.entry)
+        """A row's contribution is g ⊙ gains[k, 0], and its credits gains[k, 1:] · g."""
+        return np.asarray(self.sums * self.steps.entry[:, None])
 
     def watch_columns(self) -> dict[str, Array]:
         """Its entries in the table of optimizer steps."""
         return {
-            "watched": self.step.watched,
-            "other_credit": self.step.other_credit,
-            "carry_credit": np.einsum("wi,i", self.sums[1:], self.step.carried),
+            "watched": self.steps.watched,
+            "other_credit": self.steps.other_credit,
+            "carry_credit": effects(self.sums[:, 1:], self.steps.carried),
         }
 
 
 class Follower(Generic[Rows]):
-    """Takes steps in order and gives them back settled. It always holds the newest."""
+    """Takes blocks of steps in order and gives them back settled.
+
+    It always holds the newest.
+    """
 
     def __init__(self, weights: Weights, watches: Watches, first: ModuleState) -> None:
         self.objection = ""  # why the sums are not to be trusted
@@ -78,108 +85,115 @@ class Follower(Generic[Rows]):
         # One weight stands for each parameter.
         self._samples = [span.start for span in weights.spans if span.stop > span.start]
 
-    def add(self, changes: Sequence[Change[Rows]]) -> None:
-        """Follow these steps."""
-        courses = self._watches.along([(c.start, c.end) for c in changes])
-        for change, course in zip(changes, courses, strict=True):
-            self._held.append(self._hold(change, course))
-
-    def end_at(self, state: ModuleState) -> None:
-        """Count what moved the module since the newest step as no row's part of it."""
-        if self._held:
-            newest = self._held[-1]
-            watched = self._watches.values(state)
-            newest.other_credit = newest.other_credit + watched - newest.watched
-            newest.watched = watched
-
-    def take_settled(self) -> list[Settled[Rows]]:
-        """The oldest steps, once there are enough to be worth a pass backwards."""
-        count = self._count_settled()
-        if sum(step.nbytes for step in self._held[count:]) > MAX_HELD_BYTES:
-            self.objection = (
-                "following this module's gradients through so long a momentum would "
-                f"take more than {MAX_HELD_BYTES >> 30} GB of memory"
-            )
-        if self.objection:
-            count = len(self._held) - 1
-        if count <= 0 or 3 * count < len(self._held) - count:
-            return []
-        settled = self._settle(count)
-        del self._held[:count]
-        return settled
-
-    def provisional(self) -> list[Settled[Rows]]:
-        """All held steps, as they are if the run ends here."""
-        return self._settle(len(self._held))
-
-    def _settle(self, count: int) -> list[Settled[Rows]]:
-        """Xₖ = termsₖ + βₖ₊₁ Xₖ₊₁. A running sum, as a copy of all terms is slow."""
-        settled = []
-        later: Array | float = 0.0
-        for position, step in reversed(list(enumerate(self._held))):
-            sums = step.terms + later
-            later = step.decay * sums
-            if position < count:
-                settled.append(Settled(step, sums))
-        return settled[::-1]
-
-    def _hold(self, change: Change[Rows], course: Course) -> Held[Rows]:
-        motion = change.motion
-        shares = self._momentum.advance(
-            motion, change.rows_gradient, change.start.weights, change.end.weights
-        )
+    def add(
+        self, changes: Changes, motion: Motion, rows_gradient: Array, rows: Rows
+    ) -> None:
+        """Follow these steps, given the rows' part of their gradients."""
+        shares = self._momentum.advance(changes, motion, rows_gradient)
         if not shares.explained:
             self.objection = self.objection or (
                 "the optimizer did not move the weights as torch's own would have, "
                 "from the gradients that it was seen to get"
             )
 
-        moved_between_steps = course.start - self._watched
-        self._watched = course.end
-        other_credit = np.einsum("wi,i", course.mean_gradient, shares.other_update)
-        scale = np.broadcast_to(motion.scale, shares.carried.shape)
-        terms = np.vstack([scale, scale * course.mean_gradient])
-        vectors = (
-            terms,
-            motion.entry,
-            motion.decay,
-            shares.carried,
-            shares.other_update,
-        )
-        return Held(
-            rows=change.rows,
-            terms=terms,
-            entry=motion.entry,
-            decay=motion.decay,
-            carried=shares.carried,
-            other_update=shares.other_update,
-            watched=course.end,
-            other_credit=other_credit + moved_between_steps,
-            nbytes=sum(vector.nbytes for vector in vectors) + change.rows_bytes,
+        course = self._watches.along(changes)
+        moved_between = course.start - np.vstack([self._watched, course.end[:-1]])
+        self._watched = course.end[-1].copy()
+        other_credit = effects(course.mean_gradient, shares.other_update)
+
+        onward = np.ones_like(motion.decay)
+        onward[:-1] = np.cumprod(motion.decay[:0:-1], axis=0)[::-1]
+        self._held.append(
+            Held(
+                rows=rows,
+                sums=_sums_within(motion, course.mean_gradient),
+                decay=motion.decay,
+                onward=onward,
+                entry=motion.entry,
+                carried=shares.carried,
+                other_update=shares.other_update,
+                watched=course.end,
+                other_credit=other_credit + moved_between,
+            )
         )
 
-    def _count_settled(self) -> int:
-        if len(self._held) < 2:
-            return 0
-        decays = np.array([self._sampled(step.decay) for step in self._held], float)
-        entered = np.array([self._sampled(step.entry) for step in self._held], bool)
-        left = np.cumprod(decays[:0:-1], axis=0)[::-1]
+    def end_at(self, state: ModuleState) -> None:
+        """Count what moved the module since the newest step as no row's part of it."""
+        if self._held:
+            newest = self._held[-1]
+            watched = self._watches.values(state)
+            newest.other_credit[-1] += watched - newest.watched[-1]
+            newest.watched[-1] = watched
+
+    def take_settled(self) -> list[Settled[Rows]]:
+        """The oldest blocks, as far as their momentum is spent."""
+        ends = np.cumsum([len(block.sums) for block in self._held])
+        count = int((ends <= self._settled_steps()).sum())
+        if sum(block.nbytes for block in self._held[count:]) > MAX_HELD_BYTES:
+            self.objection = (
+                "following this module's gradients through so long a momentum would "
+                f"take more than {MAX_HELD_BYTES >> 30} GB of memory"
+            )
+        if self.objection:
+            count = len(self._held) - 1
+        if 3 * count < len(self._held) - count:  # too few for a pass over all blocks
+            return []
+        settled = self._settle(count)
+        del self._held[:count]
+        return settled
+
+    def provisional(self) -> list[Settled[Rows]]:
+        """All held blocks, as they are if the run ends here."""
+        return self._settle(len(self._held))
+
+    def _settle(self, count: int) -> list[Settled[Rows]]:
+        """Add to the first blocks' sums what their momentum did in later blocks."""
+        if not count:
+            return []
+        settled = []
+        later = np.zeros_like(self._held[0].sums[0])
+        for number, block in reversed(list(enumerate(self._held))):
+            if number < count:
+                sums = block.onward[:, None] * later
+                sums += block.sums
+                settled.append(Settled(block, sums))
+            later = block.decay[0] * (block.sums[0] + block.onward[0] * later)
+        return settled[::-1]
+
+    def _settled_steps(self) -> int:
+        decays = np.vstack([self._sampled(block.decay) for block in self._held])
+        entered = np.vstack([self._sampled(block.entry) for block in self._held]) != 0
+        left = np.cumprod(decays[:0:-1], axis=0, dtype=float)[::-1]
         waiting = (entered[:-1] & (left >= NEGLIGIBLE)).any(axis=1)
-        count = int(np.argmax([*waiting, True]))
+        count = int(np.argmax(np.append(waiting, True)))
 
-        longest = _MAX_TAILS * tail_steps(decays[decays < 1].max(initial=0))
-        return max(count, len(self._held) - 1 - longest)
+        longest = _MAX_TAILS * tail_steps(float(decays[decays < 1].max(initial=0)))
+        return max(count, len(decays) - 1 - longest)
 
-    def _sampled(self, vector: Array) -> Array:
-        if vector.ndim:
-            return vector[self._samples]
-        return vector.repeat(len(self._samples))
+    def _sampled(self, vectors: Array) -> Array:
+        if vectors.shape[1] > 1:
+            return vectors[:, self._samples]
+        return vectors.repeat(len(self._samples), axis=1)
 
 
-def by_column(entries: Iterator[dict[str, Array]]) -> dict[str, list[Array]]:
-    """Entries of a table, as its columns."""
+def effects(gradients: Array, moves: Array) -> Array:
+    """Step × watch, of gradients (step × watch × weight) and moves (step × weight)."""
+    return np.asarray(np.einsum("swi,si->sw", gradients, moves))
+
+
+def joined_blocks(blocks: Iterable[dict[str, Array]]) -> dict[str, Array]:
+    """Blocks of the same datasets, as one."""
     columns: dict[str, list[Array]] = {}
-    for entry in entries:
-        for name, cell in entry.items():
-            columns.setdefault(name, []).append(cell)
-    return columns
+    for block in blocks:
+        for name, cells in block.items():
+            columns.setdefault(name, []).append(cells)
+    return {name: np.concatenate(parts) for name, parts in columns.items()}
+
+
+def _sums_within(motion: Motion, mean_gradient: Array) -> Array:
+    steps, watches, weights = mean_gradient.shape
+    sums = np.empty((steps, 1 + watches, weights), motion.scale.dtype)
+    sums[:, 0] = motion.scale
+    np.multiply(motion.scale[:, None], mean_gradient, out=sums[:, 1:])
+    sum_backwards(sums, motion.decay[1:])
+    return sums

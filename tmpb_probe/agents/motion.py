@@ -1,77 +1,122 @@
-"""An optimizer's step as vectors over the weights, and whose momentum it spends."""
+"""Optimizer steps as vectors over the weights, and whose momentum they spend."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tmpb_probe.agents.changes import Changes, selection
 from tmpb_probe.agents.optimizer_rules import Rule
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
-from tmpb_probe.agents.weights import Weights, norm
+from tmpb_probe.agents.weights import Weights, norms
 from tmpb_probe.arrays import Array
+
+# An optimizer's step, and the position of the change of the weights that it is part of.
+PlacedStep = tuple[int, OptimizerStep]
+
+
+class _Form(NamedTuple):
+    """Neighbouring weights, and what their rule divides by the root."""
+
+    start: int
+    stop: int
+    divides: str
+
+
+class _Use(NamedTuple):
+    """A rule, as one step applied it."""
+
+    position: int
+    step: OptimizerStep
+    rule: Rule
 
 
 class Motion:
     """m ← decay ⊙ m + entry ⊙ g + other_entry, and Δw = scale ⊙ m + other_move.
 
-    It starts as no step at all. What is equal for all weights stays one number.
+    Each is change × weight, or change × 1 where it is equal for all weights. The steps
+    of one change must not share parameters, and weights that have none stand still.
     """
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(
+        self, weights: Weights, count: int, steps: Sequence[PlacedStep]
+    ) -> None:
         self._weights = weights
-        zero = np.zeros((), weights.dtype)
-        self.decay: Array = np.ones((), weights.dtype)
-        self.scale: Array = zero
-        self.entry: Array = zero
-        self.gradient: Array = zero
-        self.other_entry: Array = zero
-        self.other_move: Array = zero
+        self._count = count
+        self.decay: Array = self._column(1)
+        self.scale: Array = self._column(0)
+        self.entry: Array = self._column(0)
+        self.gradient: Array = self._column(0)
+        self.other_entry: Array = self._column(0)
+        self.other_move: Array = self._column(0)
 
-    def include(self, step: OptimizerStep) -> None:
-        """Add a step, which must not share parameters with an earlier one."""
-        for span, rule in self._runs(step):
-            before = step.before.weights[span]
-            scale: Array | float = -rule.rate
-            entry: Array | float = rule.entry
-            if rule.divides != "nothing":
-                root = np.sqrt(step.second_moment[span] / rule.correction) + rule.eps
-                if rule.divides == "rate":
-                    scale = scale / root
-                else:
-                    entry = entry / root
+        uses = defaultdict(list)
+        for position, step in steps:
+            for form, rule in self._runs(step):
+                uses[form].append(_Use(position, step, rule))
+        for form, alike in uses.items():
+            self._include(form, alike)
+        for position, step in steps:
+            if step.first_momentum is not None:  # from before the recording
+                self.other_entry = self._widened(self.other_entry)
+                self.other_entry[position] += self.decay[position] * step.first_momentum
+        self.gradient = self._widened(self.gradient)
 
-            self.decay = self._with(self.decay, span, rule.decay)
-            self.scale = self._with(self.scale, span, scale)
-            self.entry = self._with(self.entry, span, rule.sign * entry)
-            self.gradient = self._with(self.gradient, span, step.gradient[span])
-            if rule.weight_decay:
-                pull = entry * rule.weight_decay * before
-                self.other_entry = self._with(self.other_entry, span, pull)
-            if rule.shrink:
-                pull = -rule.shrink * before
-                self.other_move = self._with(self.other_move, span, pull)
-
-    def include_plain(self, where: Array, move: Array) -> None:
-        """Add a move that is its own gradient, for the weights of a mask."""
+    def include_plain(self, where: Array, moves: Array) -> None:
+        """Add moves that are their own gradient, for the weights of a mask."""
         self.decay = np.where(where, 0, self.decay)
         self.scale = np.where(where, 1, self.scale)
         self.entry = np.where(where, 1, self.entry)
-        self.gradient = np.where(where, move, self.gradient)
+        self.gradient = np.where(where, moves, self.gradient)
 
-    def inherit(self, momentum: Array | None) -> None:
-        """Once all steps are included, add momentum from before the recording."""
-        if momentum is not None:
-            self.other_entry = self.other_entry + self.decay * momentum
+    def _include(self, form: _Form, uses: list[_Use]) -> None:
+        span = slice(form.start, form.stop)
+        positions = selection([use.position for use in uses], self._count)
 
-    def _with(self, vector: Array, span: slice, entries: Array | float) -> Array:
-        count = self._weights.count
-        if span.stop - span.start == count:
-            return np.asarray(entries, vector.dtype)
-        if not vector.ndim:
-            vector = np.full(count, vector)
-        vector[span] = entries
-        return vector
+        def setting(name: str) -> Array:
+            by_step = [[getattr(use.rule, name)] for use in uses]
+            return np.array(by_step, self._weights.dtype)
 
-    def _runs(self, step: OptimizerStep) -> list[tuple[slice, Rule]]:
+        def placed(entries: Array, into: Array) -> Array:
+            if isinstance(positions, slice) and form[:2] == (0, self._weights.count):
+                return entries
+            into = self._widened(into)
+            into[positions, span] = entries
+            return into
+
+        scale = -setting("rate")
+        entry = setting("entry")
+        if form.divides != "nothing":
+            root = np.array([use.step.second_moment[span] for use in uses])
+            root /= setting("correction")
+            np.sqrt(root, out=root)
+            root += setting("eps")
+            if form.divides == "rate":
+                scale = np.divide(scale, root, out=root)
+            else:
+                entry = np.divide(entry, root, out=root)
+
+        gradient = np.array([use.step.gradient[span] for use in uses])
+        self.decay = placed(setting("decay"), self.decay)
+        self.scale = placed(scale, self.scale)
+        self.entry = placed(setting("sign") * entry, self.entry)
+        self.gradient = placed(gradient, self.gradient)
+        if any(use.rule.weight_decay or use.rule.shrink for use in uses):
+            before = np.array([use.step.before.weights[span] for use in uses])
+            pull = entry * setting("weight_decay") * before
+            self.other_entry = placed(pull, self.other_entry)
+            self.other_move = placed(-setting("shrink") * before, self.other_move)
+
+    def _column(self, value: float) -> Array:
+        return np.full((self._count, 1), value, self._weights.dtype)
+
+    def _widened(self, vectors: Array) -> Array:
+        if vectors.shape[1] == self._weights.count:
+            return vectors
+        return vectors.repeat(self._weights.count, axis=1)
+
+    def _runs(self, step: OptimizerStep) -> list[tuple[_Form, Rule]]:
         """Neighbouring parameters with one rule, joined."""
         runs: list[tuple[slice, Rule]] = []
         for index, rule in step.rules.items():
@@ -80,15 +125,15 @@ class Motion:
                 earlier, _ = runs.pop()
                 span = slice(earlier.start, span.stop)
             runs.append((span, rule))
-        return runs
+        return [(_Form(run.start, run.stop, rule.divides), rule) for run, rule in runs]
 
 
 class Shares(NamedTuple):
-    """Of one step."""
+    """Of some changes. Arrays are change × weight."""
 
-    carried: Array  # the momentum that earlier rows brought into it
+    carried: Array  # the momentum that earlier rows brought into each
     other_update: Array  # the part of Δw that belongs to no row
-    explained: bool  # whether the weights moved as the rule says
+    explained: bool  # whether the weights always moved as the rule says
 
 
 class Momentum:
@@ -99,20 +144,33 @@ class Momentum:
         self._other = np.zeros_like(self._rows)
         self._resolution = weights.resolution
 
-    def advance(
-        self, motion: Motion, rows_gradient: Array, start: Array, end: Array
-    ) -> Shares:
-        """Take the step from `start` to `end`, with the rows' part of its gradient."""
-        carried = motion.decay * self._rows
-        self._rows = carried + motion.entry * rows_gradient
-        self._other *= motion.decay
-        self._other += motion.other_entry
-        if rows_gradient is not motion.gradient:
-            self._other += motion.entry * (motion.gradient - rows_gradient)
-        other_update = motion.scale * self._other + motion.other_move
+    def advance(self, changes: Changes, motion: Motion, rows_gradient: Array) -> Shares:
+        """Make these changes, given the rows' part of their gradients."""
+        rows = motion.entry * rows_gradient
+        carried = _sum_forwards(rows, motion.decay, self._rows)
+        self._rows = rows[-1].copy()
 
-        moved = end - start
-        miss = norm(motion.scale * self._rows + other_update - moved)
-        allowed = (0.01 + 32 * self._resolution) * norm(moved)
-        wrong = miss > allowed and miss > allowed + self._resolution * norm(end)
-        return Shares(carried, other_update, explained=not wrong)
+        other = motion.gradient - rows_gradient
+        other *= motion.entry
+        other += motion.other_entry
+        _sum_forwards(other, motion.decay, self._other)
+        self._other = other[-1].copy()
+        other_update = np.multiply(motion.scale, other, out=other)
+        other_update += motion.other_move
+
+        miss = np.multiply(motion.scale, rows, out=rows)
+        miss += other_update
+        miss -= changes.moves
+        allowed = (0.01 + 32 * self._resolution) * norms(changes.moves)
+        allowed += self._resolution * norms(changes.ends)
+        wrong = norms(miss) > allowed
+        return Shares(carried, other_update, explained=not wrong.any())
+
+
+def _sum_forwards(terms: Array, decay: Array, earlier: Array) -> Array:
+    """In place: Xₖ = termsₖ + decayₖ ⊙ Xₖ₋₁. Returns what each got from earlier."""
+    carried = np.empty_like(terms)
+    for term, kept, brought in zip(terms, decay, carried, strict=True):
+        term += np.multiply(kept, earlier, out=brought)
+        earlier = term
+    return carried

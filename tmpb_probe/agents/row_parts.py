@@ -1,8 +1,8 @@
 """One parameter's gradient, row by row, in two forms with one interface.
 
-`measure(gains)` takes (1 + watches) × weights. It gives each row's squared norm of
-gains[0] ⊙ g, and (watch × row) each gains[k] · g. `total(counted)` sums the rows for
-which `counted` is 1, or all of them.
+Each holds several batches of one shape along its first axis. `measure(gains)` takes
+batch × (1 + watches) × weight, and gives batch × (1 + watches) × row: a row's squared
+norm of gains[0] ⊙ g, and then each gains[k] · g. `total()` sums each batch's rows.
 """
 
 from collections.abc import Sequence
@@ -18,11 +18,7 @@ from tmpb_probe.arrays import spans
 class Dense:
     """Each row's gradient in full."""
 
-    gradients: Tensor  # row × weight
-
-    @property
-    def device(self) -> torch.device:
-        return self.gradients.device
+    gradients: Tensor  # batch × row × weight
 
     @property
     def nbytes(self) -> int:
@@ -31,57 +27,47 @@ class Dense:
     def dense(self) -> Tensor:
         return self.gradients
 
-    def total(self, counted: Tensor | None) -> Tensor:
-        if counted is None:
-            return self.gradients.sum(0)
-        return counted @ self.gradients
+    def total(self) -> Tensor:
+        return self.gradients.sum(1)
 
-    def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
-        squared_sizes = self.gradients.square() @ gains[0].square()
-        return squared_sizes, gains[1:] @ self.gradients.T
+    def measure(self, gains: Tensor) -> Tensor:
+        squared_sizes = gains[:, :1].square() @ self.gradients.square().mT
+        credits = gains[:, 1:] @ self.gradients.mT
+        return torch.cat([squared_sizes, credits], dim=1)
 
 
 @dataclass(frozen=True)
 class Outer:
     """A Linear's weight: a row's gradient is Σ b aᵀ, over its uses of the layer."""
 
-    inputs: Tensor  # a: row × use × in
-    gradients: Tensor  # b: row × use × out
-
-    @property
-    def device(self) -> torch.device:
-        return self.gradients.device
+    inputs: Tensor  # a: batch × row × use × in
+    gradients: Tensor  # b: batch × row × use × out
 
     @property
     def nbytes(self) -> int:
         return self.inputs.nbytes + self.gradients.nbytes
 
     def dense(self, rows: slice = slice(None)) -> Tensor:
-        return (self.gradients[rows].mT @ self.inputs[rows]).flatten(1)
+        return (self.gradients[:, rows].mT @ self.inputs[:, rows]).flatten(2)
 
-    def total(self, counted: Tensor | None) -> Tensor:
-        gradients = self.gradients
-        if counted is not None:
-            gradients = gradients * counted.view(-1, 1, 1)
-        return gradients.flatten(0, 1).T @ self.inputs.flatten(0, 1)
+    def total(self) -> Tensor:
+        return (self.gradients.flatten(1, 2).mT @ self.inputs.flatten(1, 2)).flatten(1)
 
-    def measure(self, gains: Tensor) -> tuple[Tensor, Tensor]:
-        rows, uses, width = self.inputs.shape
+    def measure(self, gains: Tensor) -> Tensor:
+        _, rows, uses, width = self.inputs.shape
         if uses > 1:  # their cross terms need the whole gradient, a few rows at a time
             pieces = [
                 Dense(self.dense(span)).measure(gains)
-                for span in spans(0, rows, gains[0].nbytes)
+                for span in spans(0, rows, gains[:, 0].nbytes)
             ]
-            squared_sizes, credits = zip(*pieces, strict=True)
-            return torch.cat(squared_sizes), torch.cat(credits, dim=1)
+            return torch.cat(pieces, dim=2)
 
-        inputs = self.inputs[:, 0]
-        gradients = self.gradients[:, 0]
-        matrices = gains.unflatten(1, (-1, width))
-        # (b²)ᵀ T² (a²), and bᵀ U a
-        sizes = (inputs.square() @ matrices[0].square().T).mul_(gradients.square())
-        pulls = (inputs @ matrices[1:].mT).mul_(gradients)
-        return sizes.sum(1), pulls.sum(2)
+        a = self.inputs[:, :, 0]
+        b = self.gradients[:, :, 0]
+        t, *by_watch = gains.unflatten(2, (-1, width)).unbind(1)
+        squared_sizes = _bilinear(b.square(), t.square(), a.square())
+        credits = [_bilinear(b, u, a) for u in by_watch]
+        return torch.stack([squared_sizes, *credits], dim=1)
 
 
 Part = Dense | Outer
@@ -94,6 +80,13 @@ def joined(parts: Sequence[Part]) -> Part:
     outers = [part for part in parts if isinstance(part, Outer)]
     if len(outers) < len(parts):
         return Dense(torch.stack([part.dense() for part in parts]).sum(0))
-    inputs = torch.cat([part.inputs for part in outers], dim=1)
-    gradients = torch.cat([part.gradients for part in outers], dim=1)
+    inputs = torch.cat([part.inputs for part in outers], dim=2)
+    gradients = torch.cat([part.gradients for part in outers], dim=2)
     return Outer(inputs, gradients)
+
+
+def _bilinear(left: Tensor, matrices: Tensor, right: Tensor) -> Tensor:
+    """leftᵀ M right, for each row. The product is taken towards the narrower side."""
+    if left.shape[-1] > right.shape[-1]:
+        return (left @ matrices).mul_(right).sum(2)
+    return (right @ matrices.mT).mul_(left).sum(2)

@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmpb_probe.agents.follower import Change, Follower, Settled, by_column
+from tmpb_probe.agents.batches import NO_TRANSITION, Batch
+from tmpb_probe.agents.changes import Changes
+from tmpb_probe.agents.follower import Follower, Settled, joined_blocks
 from tmpb_probe.agents.id_check import IdCheck
 from tmpb_probe.agents.motion import Motion
-from tmpb_probe.agents.row_gradients import (
-    BatchGradients,
-    TracedStep,
-    row_gradients,
-    summed,
-)
+from tmpb_probe.agents.row_gradients import BatchPieces, TracedStep, row_gradients
+from tmpb_probe.agents.row_stacks import RowStacks
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.watches import Watches
 from tmpb_probe.agents.weights import ModuleState, Weights
@@ -24,9 +22,16 @@ Block = dict[str, Array]
 
 
 class _StepRows(NamedTuple):
-    number: int
-    steps_before: int
-    batches: list[BatchGradients]
+    """The rows of a block of optimizer steps."""
+
+    steps_before: Array  # by step
+    batches: list[Batch]
+    numbers: list[int]  # of each batch's step
+    stacks: RowStacks
+
+    @property
+    def nbytes(self) -> int:
+        return self.stacks.nbytes
 
 
 class RowTables:
@@ -86,7 +91,7 @@ class RowTables:
         """Follow these steps, and yield what is settled."""
         if not self._steps and self.watches.names:
             yield {"watched_first": self._follower.watched_first}
-        self._follower.add([self._change(traced) for traced in steps])
+        self._follow(steps)
 
         if self._has_errors and self._errors_written < self._rows_written:
             yield {"row_td_error": np.full(self._rows_written, np.nan, np.float32)}
@@ -102,8 +107,30 @@ class RowTables:
             self._follower.end_at(end)
         return self._block(self._follower.provisional())
 
-    def _change(self, traced: TracedStep) -> Change[_StepRows]:
-        batches = [BatchGradients(batch, {}, {}) for batch in traced.round.batches]
+    def _follow(self, steps: Sequence[TracedStep]) -> None:
+        taken = [traced.step for traced in steps]
+        motion = Motion(self._weights, len(taken), list(enumerate(taken)))
+        batches = [self._batches(traced) for traced in steps]
+        try:
+            stacks = RowStacks(self._weights, steps, batches, motion.gradient)
+        except Undefined as error:
+            self._follower.objection = self._follower.objection or str(error)
+            batches = [[BatchPieces(b.batch, {}) for b in some] for some in batches]
+            stacks = RowStacks(self._weights, steps, batches, motion.gradient)
+
+        numbered = enumerate(batches, start=self._steps)
+        rows = _StepRows(
+            steps_before=np.array([traced.steps_before for traced in steps]),
+            batches=[found.batch for of_step in batches for found in of_step],
+            numbers=[number for number, of_step in numbered for _ in of_step],
+            stacks=stacks,
+        )
+        self._steps += len(steps)
+        changes = Changes.between([s.before for s in taken], [s.after for s in taken])
+        self._follower.add(changes, motion, stacks.total(), rows)
+
+    def _batches(self, traced: TracedStep) -> list[BatchPieces]:
+        batches = [BatchPieces(batch, {}) for batch in traced.round.batches]
         if not self._follower.objection:
             try:
                 batches = row_gradients(
@@ -116,55 +143,47 @@ class RowTables:
             self._steps_with_rows += 1
             self._note_left_out(traced)
         self._has_errors |= any(found.batch.td_error is not None for found in batches)
-
-        motion = Motion(self._weights)
-        motion.include(traced.step)
-        motion.inherit(traced.step.first_momentum)
-        rows = _StepRows(self._steps, traced.steps_before, batches)
-        self._steps += 1
-        return Change(
-            start=traced.step.before,
-            end=traced.step.after,
-            motion=motion,
-            rows_gradient=summed(batches, self._weights),
-            rows=rows,
-            rows_bytes=sum(p.nbytes for batch in batches for p in batch.parts.values()),
-        )
+        return batches
 
     def _note_left_out(self, traced: TracedStep) -> None:
         for index in set(traced.step.stepped) - traced.arrivals.keys() - self._left_out:
             if traced.step.gradient[self._weights.spans[index]].any():
                 self._left_out.add(index)
 
-    def _block(self, steps: list[Settled[_StepRows]]) -> Block:
-        if not steps:
-            return {}
-        by_batch = by_column(entry for step in steps for entry in self._rows_of(step))
-        block = {name: np.concatenate(cells) for name, cells in by_batch.items()}
-        block["steps_before"] = np.array([s.step.rows.steps_before for s in steps])
-        if self.watches.names:
-            by_step = by_column(step.watch_columns() for step in steps)
-            block |= {name: np.stack(cells) for name, cells in by_step.items()}
-        return block
+    def _block(self, blocks: list[Settled[_StepRows]]) -> Block:
+        return joined_blocks(map(self._columns, blocks))
 
-    def _rows_of(self, settled: Settled[_StepRows]) -> Iterator[Block]:
-        rows = settled.step.rows
-        gains = settled.gains
-        for found in rows.batches:
-            batch = found.batch
-            sizes, credits = found.measure(gains, self._weights.spans)
-            if self._follower.objection:
-                sizes[:] = credits[:] = np.nan
-            columns = {
-                "row_step": batch.ids,
-                "row_optimizer_step": np.full(len(batch.ids), rows.number),
-                "row_size": sizes,
-            }
-            if self.watches.names:
-                columns["row_credit"] = credits
-            if batch.td_error is not None:
-                columns["row_td_error"] = batch.td_error
-            elif self._has_errors:
-                columns["row_td_error"] = np.full(len(batch.ids), np.nan)
-            stated = batch.stated
-            yield {name: column[stated] for name, column in columns.items()}
+    def _columns(self, settled: Settled[_StepRows]) -> Block:
+        rows = settled.steps.rows
+        columns = {"steps_before": rows.steps_before}
+        if rows.batches:
+            columns |= self._row_columns(settled)
+        if self.watches.names:
+            columns |= settled.watch_columns()
+        return columns
+
+    def _row_columns(self, settled: Settled[_StepRows]) -> Block:
+        rows = settled.steps.rows
+        sizes, credits = rows.stacks.measure(settled.gains)
+        if self._follower.objection:
+            sizes[:] = credits[:] = np.nan
+
+        ids = np.concatenate([batch.ids for batch in rows.batches])
+        lengths = [len(batch.ids) for batch in rows.batches]
+        columns = {
+            "row_step": ids,
+            "row_optimizer_step": np.repeat(rows.numbers, lengths),
+            "row_size": sizes,
+        }
+        if self.watches.names:
+            columns["row_credit"] = credits
+        if self._has_errors:
+            columns["row_td_error"] = np.concatenate(list(map(_errors, rows.batches)))
+        stated = ids != NO_TRANSITION
+        return {name: column[stated] for name, column in columns.items()}
+
+
+def _errors(batch: Batch) -> Array:
+    if batch.td_error is None:
+        return np.full(len(batch.ids), np.nan)
+    return batch.td_error

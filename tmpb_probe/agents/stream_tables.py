@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmpb_probe.agents.follower import Change, Follower, Settled, by_column
+from tmpb_probe.agents.changes import Changes
+from tmpb_probe.agents.follower import Follower, Settled, effects, joined_blocks
 from tmpb_probe.agents.motion import Motion
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.watches import Watches
@@ -34,10 +35,17 @@ class Count(NamedTuple):
         return Count(self.steps + len(kept), self.kept + sum(kept))
 
 
-class _Row(NamedTuple):
-    number: int
+class _Rows(NamedTuple):
+    """A block of transitions. The first axis of each array is the transition."""
+
+    numbers: Array
+    kept: Array
     gradient: Array
-    kept: bool
+    scale: Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.gradient.nbytes + self.scale.nbytes
 
 
 class StreamTables:
@@ -57,12 +65,12 @@ class StreamTables:
         self._weights = weights
         self._wide = wide
         self._thinned = thinned
-        self._follower = Follower[_Row](weights, watches, first)
+        self._follower = Follower[_Rows](weights, watches, first)
         self._entered = idle
         self._settled = idle
         self._started = False
         self._moved = False
-        self._followed = np.zeros(weights.count, bool)  # weights with a memory
+        self._followed_from: dict[int, int] = {}  # by parameter: its first such step
         self._has_sizes = False
 
     @property
@@ -97,10 +105,10 @@ class StreamTables:
         if not self._has_sizes and not self.watches.names:
             self._settled = self._entered
             return
-        numbered = enumerate(steps, start=first)
-        self._follower.add([self._change(number, step) for number, step in numbered])
+        self._follow(steps, first)
         settled = self._follower.take_settled()
-        self._settled = self._settled.plus([step.step.rows.kept for step in settled])
+        for block in settled:
+            self._settled = self._settled.plus(block.steps.rows.kept.tolist())
         yield self._block(settled)
 
     def tail(self, end: ModuleState | None = None) -> Block:
@@ -109,61 +117,72 @@ class StreamTables:
             self._follower.end_at(end)
         return self._block(self._follower.provisional())
 
-    def _change(self, number: int, step: StreamStep) -> Change[_Row]:
-        motion = Motion(self._weights)
-        rest = step.end.weights - step.start.weights
-        stepped: set[int] = set()
-        for optimizer_step in step.optimizer_steps:
-            if not stepped.isdisjoint(optimizer_step.stepped):
-                self._follower.objection = (
-                    "one transition had several optimizer steps with momentum or "
-                    "weight decay; pass `optimizer`, and state their rows with `batch`"
-                )
-            stepped.update(optimizer_step.stepped)
-            motion.include(optimizer_step)
-            rest -= optimizer_step.after.weights - optimizer_step.before.weights
-        for optimizer_step in step.optimizer_steps:
-            motion.inherit(optimizer_step.first_momentum)
-        for index in stepped:
-            self._followed[self._weights.spans[index]] = True
+    def _follow(self, steps: Sequence[StreamStep], first: int) -> None:
+        changes = Changes.between([s.start for s in steps], [s.end for s in steps])
+        numbers = first + np.arange(len(steps))
+        placed = [
+            (position, optimizer_step)
+            for position, step in enumerate(steps)
+            for optimizer_step in step.optimizer_steps
+        ]
+        motion = Motion(self._weights, len(steps), placed)
+        rest = changes.moves.copy()
+        for position, taken in placed:
+            rest[position] -= taken.after.weights - taken.before.weights
+        for number, step in enumerate(steps, start=first):
+            self._note_followed(number, step)
 
         # Beside an optimizer's step, a move such as a clamp is not the gradient's.
-        if self._followed.all():
-            motion.other_move = motion.other_move + rest
-        else:
-            motion.other_move = motion.other_move + rest * self._followed
-            motion.include_plain(~self._followed, rest)
-        if not motion.gradient.ndim:
-            motion.gradient = np.zeros_like(rest)
-        row = _Row(number, motion.gradient, step.kept)
-        start = step.start._replace(buffers=step.end.buffers)
-        return Change(start, step.end, motion, motion.gradient, row, rest.nbytes)
+        followed = self._followed(numbers)
+        motion.other_move = motion.other_move + rest * followed
+        if not followed.all():
+            motion.include_plain(~followed, rest)
 
-    def _block(self, steps: list[Settled[_Row]]) -> Block:
-        columns = by_column(map(self._entry, steps))
-        return {name: np.array(cells) for name, cells in columns.items()}
+        kept = np.array([step.kept for step in steps])
+        rows = _Rows(numbers, kept, motion.gradient, motion.scale)
+        self._follower.add(changes, motion, motion.gradient, rows)
 
-    def _entry(self, settled: Settled[_Row]) -> Block:
-        row = settled.step.rows
+    def _note_followed(self, number: int, step: StreamStep) -> None:
+        stepped = [index for taken in step.optimizer_steps for index in taken.stepped]
+        if len(set(stepped)) < len(stepped):
+            self._follower.objection = (
+                "one transition had several optimizer steps with momentum or "
+                "weight decay; pass `optimizer`, and state their rows with `batch`"
+            )
+        for index in stepped:
+            self._followed_from.setdefault(index, number)
+
+    def _followed(self, numbers: Array) -> Array:
+        """Step × weight: whether an optimizer with a memory has moved it by then."""
+        followed = np.zeros((len(numbers), self._weights.count), bool)
+        for index, first in self._followed_from.items():
+            followed[numbers >= first, self._weights.spans[index]] = True
+        return followed
+
+    def _block(self, blocks: list[Settled[_Rows]]) -> Block:
+        return joined_blocks(map(self._columns, blocks))
+
+    def _columns(self, settled: Settled[_Rows]) -> Block:
+        rows = settled.steps.rows
         gains = settled.gains
-        entry = {}
+        columns = {}
         if self.watches.names:
-            entry = settled.watch_columns()
-            entry["steps_before"] = np.array(row.number + 1)
-            entry["row_credit"] = np.einsum("wi,i", gains[1:], row.gradient)
+            columns = settled.watch_columns()
+            columns["steps_before"] = rows.numbers + 1
+            columns["row_credit"] = effects(gains[:, 1:], rows.gradient)
         if not self._has_sizes:
-            return entry
+            return columns
 
-        contribution = gains[0] * row.gradient
-        entry["size"] = norms(contribution)
-        if self._wide and row.kept:
-            entry["contribution"] = contribution
-            entry["other_update"] = settled.step.other_update
+        contribution = gains[:, 0] * rows.gradient
+        columns["size"] = norms(contribution)
+        if self._wide and rows.kept.any():
+            columns["contribution"] = contribution[rows.kept]
+            columns["other_update"] = settled.steps.other_update[rows.kept]
         if self._wide and not self._thinned:
-            now = settled.step.terms[0]
-            spent = np.zeros_like(now)
-            entry["spent"] = np.divide(now, settled.sums[0], spent, where=now != 0)
-        return entry
+            spent = np.zeros_like(contribution)
+            np.divide(rows.scale, settled.sums[:, 0], spent, where=rows.scale != 0)
+            columns["spent"] = spent
+        return columns
 
     def _idle_updates(self) -> Iterator[Block]:
         idle = self._entered

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from tmpb_probe.agents.private_draws import PrivateDraws
 from tmpb_probe.agents.shadow import Shadow, ValueFunction, usual_value
-from tmpb_probe.agents.weights import ModuleState, Weights, as_array
+from tmpb_probe.agents.weights import Weights, as_array
 from tmpb_probe.arrays import Array
 from tmpb_probe.errors import BadInput
 from tmpb_probe.recording.header import ModuleFacts
@@ -198,12 +198,6 @@ class Twin:
             return torch.equal(usual_value(self.shadow.module, state.clone()), values)
         except Exception:
             return False
-
-
-def stacked_buffers(states: Sequence[ModuleState]) -> list[Tensor]:
-    """Each buffer, with the states along a first axis."""
-    by_buffer = zip(*(state.buffers for state in states), strict=True)
-    return [torch.stack(copies) for copies in by_buffer]
 
 
 def weights_behind(

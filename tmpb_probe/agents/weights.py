@@ -20,14 +20,6 @@ class ModuleState(NamedTuple):
     weights: Array
     buffers: tuple[Tensor, ...]
 
-    def equals(self, other: "ModuleState") -> bool:
-        """Whether the module computes the same in both."""
-        if not all(map(torch.equal, self.buffers, other.buffers)):
-            return False
-        if self.weights is other.weights:
-            return True
-        return np.array_equal(self.weights, other.weights)
-
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
@@ -84,6 +76,16 @@ class Weights:
             vector[self.spans[index]] = as_array(tensor).reshape(-1)
         return vector
 
+    def vectors(self, tensors: Sequence[dict[int, Tensor]]) -> Array:
+        """`vector` of each, along a first axis."""
+        vectors = np.zeros((len(tensors), self.count), self.dtype)
+        for index, span in enumerate(self.spans):
+            having = [k for k, given in enumerate(tensors) if index in given]
+            if having:
+                stacked = torch.stack([tensors[k][index] for k in having])
+                vectors[having, span] = as_array(stacked).reshape(len(having), -1)
+        return vectors
+
 
 class FlatReader:
     """`flat`, but quicker for tensors that come again with new contents."""
@@ -100,6 +102,12 @@ class FlatReader:
             self._views = [as_array(tensor).reshape(-1) for tensor in tensors]
             self._addresses = [view.ctypes.data for view in self._views]
         return np.concatenate(self._views, dtype=self._dtype)
+
+
+def stacked_buffers(states: Sequence[ModuleState]) -> list[Tensor]:
+    """Each buffer, with the states along a first axis."""
+    by_buffer = zip(*(state.buffers for state in states), strict=True)
+    return [torch.stack(copies) for copies in by_buffer]
 
 
 def as_array(tensor: Tensor) -> Array:

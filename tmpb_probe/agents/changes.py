@@ -1,0 +1,48 @@
+"""Many changes of the weights in one array.
+
+The books work on such a block at a time. On a small network the interpreter costs more
+than the arithmetic, and a call on a whole block leaves it to the user's loop.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from tmpb_probe.agents.weights import ModuleState, as_array, stacked_buffers
+from tmpb_probe.arrays import Array
+
+
+class Changes(NamedTuple):
+    """In order of time. Arrays are change × weight, and buffers stay during each."""
+
+    starts: Array
+    ends: Array
+    moves: Array
+    buffers: list[Tensor]
+
+    @classmethod
+    def between(
+        cls, starts: Sequence[ModuleState], ends: Sequence[ModuleState]
+    ) -> Self:
+        """With the buffers of the ends."""
+        before = np.array([state.weights for state in starts])
+        after = np.array([state.weights for state in ends])
+        return cls(before, after, after - before, stacked_buffers(ends))
+
+    def fresh_starts(self) -> Array:
+        """The positions of those that do not begin where the one before them ended."""
+        fresh = np.ones(len(self.starts), bool)
+        fresh[1:] = (self.starts[1:] != self.ends[:-1]).any(1)
+        for buffer in self.buffers:
+            differs = as_array(buffer[1:] != buffer[:-1])
+            fresh[1:] |= differs.any(tuple(range(1, differs.ndim)))
+        return np.flatnonzero(fresh)
+
+
+def selection(positions: list[int], count: int) -> slice | list[int]:
+    """An index of these positions, which makes no copy if they are all there are."""
+    if positions == list(range(count)):
+        return slice(None)
+    return positions

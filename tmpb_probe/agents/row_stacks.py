@@ -1,0 +1,128 @@
+"""The rows of many optimizer steps, stacked so that one product serves them all."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tmpb_probe.agents import rescaling
+from tmpb_probe.agents.changes import selection
+from tmpb_probe.agents.row_gradients import BatchPieces, Piece, TracedStep
+from tmpb_probe.agents.row_parts import Dense, Outer, Part, joined
+from tmpb_probe.agents.weights import Weights, as_array
+from tmpb_probe.arrays import Array
+
+
+class _Member(NamedTuple):
+    position: int  # of its step
+    first_row: int
+    found: BatchPieces
+
+
+class _Stack(NamedTuple):
+    """Batches of one shape, each from another step."""
+
+    steps: slice | list[int]
+    rows: Array  # batch × row: their places among all rows
+    parts: dict[int, Part]  # by parameter
+
+
+class RowStacks:
+    """Rows are in the order of `batches`, which has an entry for each step."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        steps: Sequence[TracedStep],
+        batches: Sequence[list[BatchPieces]],
+        gradient: Array,
+    ) -> None:
+        self._weights = weights
+        self._steps = len(steps)
+        self._rows = 0
+        alike: dict[Hashable, list[_Member]] = defaultdict(list)
+        for position, of_step in enumerate(batches):
+            for ordinal, found in enumerate(of_step):
+                if found.pieces:
+                    member = _Member(position, self._rows, found)
+                    alike[ordinal, found.layout()].append(member)
+                self._rows += len(found.batch.ids)
+
+        factors = self._factors(steps, batches, gradient)
+        self._stacks = [self._stack(members, factors) for members in alike.values()]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return sum(p.nbytes for stack in self._stacks for p in stack.parts.values())
+
+    def total(self) -> Array:
+        """Step × weight: the gradient of all rows that are a transition's."""
+        total = np.zeros((self._steps, self._weights.count), self._weights.dtype)
+        for stack in self._stacks:
+            for index, part in stack.parts.items():
+                total[stack.steps, self._weights.spans[index]] += as_array(part.total())
+        return total
+
+    def measure(self, gains: Array) -> tuple[Array, Array]:
+        """The rows' sizes, and their credits (row × watch)."""
+        table = np.zeros((self._rows, gains.shape[1]))
+        for stack in self._stacks:
+            own_gains = torch.from_numpy(gains[stack.steps])
+            for index, part in stack.parts.items():
+                on_weights = own_gains[..., self._weights.spans[index]]
+                measured = part.measure(on_weights.to(part.gradients.device))
+                table[stack.rows] += as_array(measured.mT)
+        return np.sqrt(table[:, 0]), table[:, 1:]
+
+    def _factors(
+        self,
+        steps: Sequence[TracedStep],
+        batches: Sequence[list[BatchPieces]],
+        gradient: Array,
+    ) -> Array:
+        """Step × parameter: what became of the rows' gradients after `backward`."""
+        factors = np.ones((len(steps), len(self._weights.spans)))
+        raw = self._weights.vectors([traced.raw_gradients for traced in steps])
+        for k in np.flatnonzero((raw != gradient).any(1)):
+            if any(found.pieces for found in batches[k]):
+                stepped = steps[k].step.stepped
+                factors[k] = rescaling.factors(
+                    gradient[k], raw[k], stepped, self._weights
+                )
+        return factors
+
+    def _stack(self, members: list[_Member], factors: Array) -> _Stack:
+        steps = selection([member.position for member in members], self._steps)
+        stated = np.array([member.found.batch.stated for member in members])
+        first_rows = np.array([[member.first_row] for member in members])
+
+        parts = {}
+        for index in members[0].found.pieces:
+            counted = stated * factors[steps, index, None]
+            by_call = zip(*(m.found.pieces[index] for m in members), strict=True)
+            parts[index] = joined([self._part(p, index, counted) for p in by_call])
+        return _Stack(steps, first_rows + np.arange(stated.shape[1]), parts)
+
+    def _part(self, pieces: Sequence[Piece], index: int, counted: Array) -> Part:
+        """Of one call in each batch. Each row is multiplied by `counted`."""
+        parameter = self._weights.parameters[index]
+
+        def stacked(tensors: list[Tensor], width: int) -> Tensor:
+            whole = torch.stack(tensors).to(self._weights.torch_dtype)
+            return whole.reshape(*counted.shape, -1, width)
+
+        inputs = [piece.inputs for piece in pieces if piece.inputs is not None]
+        width = parameter.shape[0] if inputs else parameter.numel()
+        gradients = stacked([piece.gradients for piece in pieces], width)
+        if (counted != 1).any():
+            gradients *= torch.from_numpy(counted[..., None, None]).to(gradients)
+
+        if inputs:
+            return Outer(stacked(inputs, parameter.shape[1]), gradients)
+        if gradients.shape[2] == 1:
+            return Dense(gradients[:, :, 0])
+        return Dense(gradients.sum(2))
