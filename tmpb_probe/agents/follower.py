@@ -178,7 +178,7 @@ class Follower(Generic[Rows]):
 
 def effects(gradients: Array, moves: Array) -> Array:
     """Step × watch, of gradients (step × watch × weight) and moves (step × weight)."""
-    return np.asarray(np.einsum("swi,si->sw", gradients, moves))
+    return np.asarray(np.vecdot(gradients, moves[:, None]))
 
 
 def joined_blocks(blocks: Iterable[dict[str, Array]]) -> dict[str, Array]:

@@ -38,7 +38,7 @@ class Quadrature:
         self._length = 1.0  # of every rough stretch
 
         def effects(gradients: Array) -> Array:
-            return np.asarray(np.einsum("cwi,ci->cw", np.abs(gradients), self._reaches))
+            return np.asarray(np.vecdot(np.abs(gradients), self._reaches[:, None]))
 
         self._allowed = max(_TOLERANCE, 4 * resolution) * effects(self.means)
         is_rough = (effects(last - first) > self._allowed).any(1)
@@ -54,12 +54,13 @@ class Quadrature:
 
     def middles(self) -> tuple[Array, Array]:
         """Each rough stretch's change, and the weights at its middle."""
-        changes = np.array([stretch.change for stretch in self._rough])
-        fractions = [[stretch.start + self._length / 2] for stretch in self._rough]
-        weights = self._changes.moves[changes]
-        weights *= np.array(fractions, weights.dtype)
-        weights += self._changes.starts[changes]
-        return changes, weights
+        starts, _, moves, _ = self._changes
+        weights = np.empty((len(self._rough), moves.shape[1]), moves.dtype)
+        for middle, stretch in zip(weights, self._rough, strict=True):
+            fraction = stretch.start + self._length / 2
+            np.multiply(moves[stretch.change], fraction, out=middle)
+            middle += starts[stretch.change]
+        return np.array([stretch.change for stretch in self._rough]), weights
 
     def refine(self, middles: Array) -> None:
         """Correct the means by the gradients at the middles."""
@@ -75,7 +76,7 @@ class Quadrature:
             np.subtract(middle, first, out=left)
             np.subtract(last, middle, out=right)
             np.subtract(right, left, out=bend)
-            effects = np.einsum("dwi,i", np.abs(differences), self._reaches[change])
+            effects = np.vecdot(np.abs(differences), self._reaches[change])
             matters = (lengths * effects > self._allowed[change]).any(1)
             left_is_rough, right_is_rough, is_kinked = matters.tolist()
 

@@ -22,7 +22,7 @@ def replayed_gradients(
     """
     copied = twin.shadow.copies[call.part]
     prefix = _prefix(twin, copied)
-    tensors = twin.named_tensors(torch.from_numpy(state.weights), state.buffers)
+    tensors = twin.named_tensors(state.weights, state.buffers)
     for name, buffer in call.buffers.items():
         tensors[prefix + name.replace("_orig_mod.", "")] = buffer
     names = [twin.name_of(index) for index in arrivals]

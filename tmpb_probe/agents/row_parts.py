@@ -51,7 +51,11 @@ class Outer:
         return (self.gradients[:, rows].mT @ self.inputs[:, rows]).flatten(2)
 
     def total(self) -> Tensor:
-        return (self.gradients.flatten(1, 2).mT @ self.inputs.flatten(1, 2)).flatten(1)
+        a = self.inputs.flatten(1, 2)
+        b = self.gradients.flatten(1, 2)
+        if a.shape[2] < b.shape[2]:  # a product with few columns is slow
+            return (a.mT @ b).mT.flatten(1)
+        return (b.mT @ a).flatten(1)
 
     def measure(self, gains: Tensor) -> Tensor:
         _, rows, uses, width = self.inputs.shape
@@ -86,7 +90,5 @@ def joined(parts: Sequence[Part]) -> Part:
 
 
 def _bilinear(left: Tensor, matrices: Tensor, right: Tensor) -> Tensor:
-    """leftᵀ M right, for each row. The product is taken towards the narrower side."""
-    if left.shape[-1] > right.shape[-1]:
-        return (left @ matrices).mul_(right).sum(2)
+    """leftᵀ M right, for each row."""
     return (right @ matrices.mT).mul_(left).sum(2)

@@ -72,10 +72,11 @@ class RowStacks:
         table = np.zeros((self._rows, gains.shape[1]))
         for stack in self._stacks:
             own_gains = torch.from_numpy(gains[stack.steps])
+            measured = np.zeros((len(own_gains), gains.shape[1], stack.rows.shape[1]))
             for index, part in stack.parts.items():
                 on_weights = own_gains[..., self._weights.spans[index]]
-                measured = part.measure(on_weights.to(part.gradients.device))
-                table[stack.rows] += as_array(measured.mT)
+                measured += as_array(part.measure(on_weights.to(part.gradients.device)))
+            table[stack.rows] = measured.mT
         return np.sqrt(table[:, 0]), table[:, 1:]
 
     def _factors(

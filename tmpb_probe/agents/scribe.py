@@ -42,6 +42,7 @@ class Scribe:
         self._unsaved = False
         self._failure: Exception | None = None
         self._thread = ThreadPoolExecutor(1, "tmpb-probe recorder")
+        np.empty(30 << 20, np.uint8)
         self._closing = threading.Event()
         self._clock = threading.Thread(target=self._save_while_open, daemon=True)
         if target is not None:

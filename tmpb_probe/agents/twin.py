@@ -94,27 +94,25 @@ class Twin:
             return self.shadow.hidden()
 
         with torch.no_grad():
-            found = self.each_state(
-                "hidden", activations, torch.from_numpy(weights), buffers, inputs
-            )
+            tensors = self.named_tensors(weights, buffers)
+            found = self.each_state("hidden", activations, tensors, inputs)
         return as_array(found)
 
     def each_state(
         self,
         job: Hashable,
         function: Callable[..., Tensor],
-        weights: Tensor,
-        buffers: Sequence[Tensor],
+        tensors: Mapping[str, Tensor],
         *inputs: Tensor,
     ) -> Tensor:
         """`function(copy, *inputs)`, for each entry along the arguments' first axis."""
 
-        def in_one_state(vector: Tensor, *rest: Tensor) -> Tensor:
-            tensors = self.named_tensors(vector, rest[: len(buffers)])
-            found: Tensor = self.shadow.apply(function, tensors, *rest[len(buffers) :])
+        def in_one_state(*entries: Tensor) -> Tensor:
+            own = dict(zip(tensors, entries, strict=False))
+            found: Tensor = self.shadow.apply(function, own, *entries[len(own) :])
             return found
 
-        return self.each(job, in_one_state, weights, *buffers, *inputs)
+        return self.each(job, in_one_state, *tensors.values(), *inputs)
 
     def each(
         self, job: Hashable, function: Callable[..., Tensor], *arguments: Tensor
@@ -145,15 +143,32 @@ class Twin:
                 self.shadow.module.eval()
 
     def named_tensors(
-        self, weights: Tensor, buffers: Sequence[Tensor]
+        self, weights: Array, buffers: Sequence[Tensor]
     ) -> dict[str, Tensor]:
-        """A vector of weights and the buffers, as the copy takes them."""
-        parameters = self.shadow.parameters
-        pieces = weights.split([parameter.numel() for parameter in parameters])
-        tensors = dict(zip(self._buffer_names, buffers, strict=True))
-        for name, piece, like in zip(self._names, pieces, parameters, strict=True):
-            tensors[name] = piece.view(like.shape).to(like)
-        return tensors
+        """Weights (… × weight) and buffers, as the copy takes them. Weights lead."""
+        tensors = {}
+        places = zip(self._weights.spans, self.shadow.parameters, strict=True)
+        for name, (span, like) in zip(self._names, places, strict=True):
+            piece = weights[..., span].reshape((*weights.shape[:-1], *like.shape))
+            tensors[name] = torch.from_numpy(piece).to(like)
+        return tensors | dict(zip(self._buffer_names, buffers, strict=True))
+
+    def gradients(
+        self,
+        job: Hashable,
+        function: Callable[[nn.Module], Tensor],
+        weights: Array,
+        buffers: Sequence[Tensor],
+        out: Array,
+    ) -> Array:
+        """`function(copy)` in each state. `out` gets its gradients (state × weight)."""
+        tensors = self.named_tensors(weights, [buffer.clone() for buffer in buffers])
+        leaves = [tensors[name].requires_grad_() for name in self._names]
+        found = self.each_state(job, function, tensors)
+        gradients = torch.autograd.grad(found.sum(), leaves, materialize_grads=True)
+        for span, gradient in zip(self._weights.spans, gradients, strict=True):
+            out[:, span].reshape(gradient.shape, copy=False)[...] = as_array(gradient)
+        return as_array(found).reshape(-1)
 
     def name_of(self, index: int) -> str:
         """A parameter's name in the copy."""

@@ -11,7 +11,7 @@ from tmpb_probe.agents.changes import Changes
 from tmpb_probe.agents.private_draws import PrivateDraws
 from tmpb_probe.agents.quadrature import Quadrature
 from tmpb_probe.agents.twin import Twin, weights_behind
-from tmpb_probe.agents.weights import ModuleState, as_array, stacked_buffers
+from tmpb_probe.agents.weights import ModuleState, stacked_buffers
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.errors import BadInput
 
@@ -48,7 +48,8 @@ class Watches:
         count, width = changes.ends.shape
         if not self.names:
             nothing = np.empty((count, 0))
-            return Course(nothing, nothing, np.empty((count, 0, width), np.float32))
+            no_gradient = np.empty((count, 0, width), np.float32)
+            return Course(nothing, nothing, no_gradient)
 
         def at(positions: Array, weights: Array) -> tuple[Array, Array]:
             buffers = [buffer[positions] for buffer in changes.buffers]
@@ -79,22 +80,14 @@ class Watches:
         try:
             for span in spans(0, count, weights[0].nbytes // 2):
                 own_buffers = [buffer[span] for buffer in buffers]
-                self._fill(weights[span], own_buffers, values[span], gradients[span])
+                for k, function in enumerate(self._functions):
+                    values[span, k] = self._twin.gradients(
+                        k, function, weights[span], own_buffers, gradients[span, k]
+                    )
         except Exception as error:  # users' code, which must not end their recording
             self._twin.unfaithful = f"a watch failed on a copy of the module: {error}"
             gradients[:] = np.nan
         return values, gradients
-
-    def _fill(
-        self, states: Array, buffers: list[Tensor], values: Array, gradients: Array
-    ) -> None:
-        weights = torch.from_numpy(states).requires_grad_()
-        for k, function in enumerate(self._functions):
-            copies = [buffer.clone() for buffer in buffers]
-            found = self._twin.each_state(("watch", k), function, weights, copies)
-            (gradient,) = torch.autograd.grad(found.sum(), weights)
-            values[:, k] = as_array(found).reshape(-1)
-            gradients[:, k] = gradient.numpy()
 
 
 def checked_watches(twin: Twin, functions: Any) -> dict[str, Watch]:
