@@ -101,29 +101,48 @@ class RowStacks:
         stated = np.array([member.found.batch.stated for member in members])
         first_rows = np.array([[member.first_row] for member in members])
 
+        stacker = _Stacker(self._weights, stated)
         parts = {}
         for index in members[0].found.pieces:
-            counted = stated * factors[steps, index, None]
             by_call = zip(*(m.found.pieces[index] for m in members), strict=True)
-            parts[index] = joined([self._part(p, index, counted) for p in by_call])
+            parts[index] = joined(
+                [stacker.part(call, index, factors[steps, index]) for call in by_call]
+            )
         return _Stack(steps, first_rows + np.arange(stated.shape[1]), parts)
 
-    def _part(self, pieces: Sequence[Piece], index: int, counted: Array) -> Part:
-        """Of one call in each batch. Each row is multiplied by `counted`."""
+
+class _Stacker:
+    """For one stack. A Linear's weight and bias share their gradients' copy."""
+
+    def __init__(self, weights: Weights, stated: Array) -> None:
+        self._weights = weights
+        self._stated = stated  # batch × row
+        self._made: dict[Hashable, Tensor] = {}
+
+    def part(self, pieces: Sequence[Piece], index: int, factors: Array) -> Part:
+        """Of one call in each batch, times that batch's factor."""
         parameter = self._weights.parameters[index]
-
-        def stacked(tensors: list[Tensor], width: int) -> Tensor:
-            whole = torch.stack(tensors).to(self._weights.torch_dtype)
-            return whole.reshape(*counted.shape, -1, width)
-
+        gradients = self._gradients([piece.gradients for piece in pieces], factors)
         inputs = [piece.inputs for piece in pieces if piece.inputs is not None]
-        width = parameter.shape[0] if inputs else parameter.numel()
-        gradients = stacked([piece.gradients for piece in pieces], width)
-        if (counted != 1).any():
-            gradients *= torch.from_numpy(counted[..., None, None]).to(gradients)
-
         if inputs:
-            return Outer(stacked(inputs, parameter.shape[1]), gradients)
-        if gradients.shape[2] == 1:
-            return Dense(gradients[:, :, 0])
-        return Dense(gradients.sum(2))
+            outputs, width = parameter.shape
+            return Outer(
+                self._stacked(inputs).unflatten(2, (-1, width)),
+                gradients.unflatten(2, (-1, outputs)),
+            )
+        if gradients.shape[2] == parameter.numel():
+            return Dense(gradients)
+        return Dense(gradients.unflatten(2, (-1, parameter.numel())).sum(2))
+
+    def _gradients(self, tensors: list[Tensor], factors: Array) -> Tensor:
+        key = (*map(id, tensors), factors.tobytes())
+        if key not in self._made:
+            gradients = self._made[key] = self._stacked(tensors)
+            counted = self._stated * factors[:, None]
+            if (counted != 1).any():
+                gradients *= torch.from_numpy(counted[..., None]).to(gradients)
+        return self._made[key]
+
+    def _stacked(self, tensors: list[Tensor]) -> Tensor:
+        whole = torch.stack(tensors).to(self._weights.torch_dtype)
+        return whole.reshape(*self._stated.shape, -1)
