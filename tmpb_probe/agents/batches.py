@@ -1,10 +1,13 @@
 """What a loop states about the rows of an optimizer step."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from tmpb_probe.agents.step_arguments import copied
 from tmpb_probe.arrays import Array
+from tmpb_probe.errors import BadInput
 
 NO_TRANSITION = -1
 
@@ -20,6 +23,32 @@ class Batch:
     def stated(self) -> Array:
         """A mask of the rows that are a transition's."""
         return np.asarray(self.ids != NO_TRANSITION)
+
+
+def read_batch(ids: Any, td_error: Any, count: int) -> Batch:
+    """The arguments of `Recorder.batch`, once `step` has given `count` ids."""
+    given = copied("ids", ids).reshape(-1)
+    # A rollout buffer may keep them as floats, which are exact only so far.
+    if given.dtype.kind == "f" and len(given):
+        exact_below = 2.0 ** (np.finfo(given.dtype).nmant + 1)
+        if (given % 1).any() or count > exact_below:
+            raise BadInput(f"ids must be whole numbers; {given.dtype} ones are not")
+    if given.dtype.kind == "b":
+        raise BadInput("ids must be the numbers that `step` returned, not a mask")
+    unknown = given[(given < NO_TRANSITION) | (given >= count)]
+    if len(unknown):
+        raise BadInput(
+            f"`batch` got the id {unknown[0]}, but `step` has returned "
+            f"only the {count:,} ids from 0"
+        )
+
+    if td_error is not None:
+        td_error = copied("td_error", td_error).reshape(-1)
+        if len(td_error) != len(given):
+            raise BadInput(
+                f"`batch` got {len(given):,} ids but {len(td_error):,} TD errors"
+            )
+    return Batch(given.astype(np.int64, copy=False), td_error)
 
 
 @dataclass(eq=False)

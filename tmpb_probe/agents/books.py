@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.row_gradients import TracedStep
 from tmpb_probe.agents.row_tables import RowTables
 from tmpb_probe.agents.stream_tables import Count, StreamStep, StreamTables
-from tmpb_probe.agents.transitions import Transition
+from tmpb_probe.agents.transitions import Transitions, as_table
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.watches import Watch, Watches
 from tmpb_probe.agents.weights import ModuleState, Weights, stacked_buffers
@@ -23,9 +24,9 @@ Block = Mapping[str, Any]
 
 
 class Stepped(NamedTuple):
-    """A transition. Only in a stream does it say what became of the weights."""
+    """A call of `step`. Only in a stream does it say what became of the weights."""
 
-    transition: Transition
+    transitions: Transitions
     met: ModuleState
     left: ModuleState | None = None
     optimizer_steps: Sequence[OptimizerStep] = ()
@@ -41,6 +42,7 @@ class Choices:
     channels: tuple[str, ...]
     every: int
     sparse_snapshots: bool  # while the loop is not a stream
+    has_envs: bool
     watches: Mapping[str, Watch]
     stream_watches: Mapping[str, Watch]
 
@@ -68,8 +70,8 @@ class Books:
         traced = [event for event in events if isinstance(event, TracedStep)]
         if calls and not self._ledger.steps:
             yield {name: rows for name, rows in self._twin.labels.items() if len(rows)}
-        if calls:
-            yield from self._enter_transitions(calls)
+        for is_stream, alike in groupby(calls, lambda call: call.left is not None):
+            yield from self._enter_transitions(list(alike), is_stream)
         if traced:
             self._latest = traced[-1].step.after
             yield from self._row_tables().add(traced)
@@ -106,55 +108,53 @@ class Books:
             module=self._twin.module_facts(),
         )
 
-    def _enter_transitions(self, calls: list[Stepped]) -> Iterator[Block]:
-        stream = []
-        wide = []
-        idle = []
-        for call in calls:
-            sparse = self._choices.sparse_snapshots and call.left is None
-            kept = self._ledger.enter(call.transition, call.met, sparse)
-            if kept:
-                wide.append(call)
-            if call.left is None:
-                idle.append(kept)
-            else:
-                stream.append(
-                    StreamStep(call.met, call.left, call.optimizer_steps, kept)
-                )
-        self._idle = self._idle.plus(idle)
-        if idle:
-            self._id_check.enter([call.transition["observations"] for call in calls])
-
-        block = self._ledger.take()
+    def _enter_transitions(
+        self, calls: list[Stepped], is_stream: bool
+    ) -> Iterator[Block]:
+        table = as_table([call.transitions for call in calls])
+        met = [calls[number].met for number in table["call"].tolist()]
+        sparse = self._choices.sparse_snapshots and not is_stream
+        numbered = self._ledger.enter(table, met, sparse)
+        kept = self._ledger.keeps(numbered["episode"])
         for name in ("td_error", "value"):
-            self._diverged |= not np.isfinite(block.get(name, 0)).all()
-        yield block
-        if wide:
-            yield self._wide_channels(wide)
-        if stream:
-            yield from self._enter_stream(stream)
+            self._diverged |= not np.isfinite(table.get(name, 0)).all()
 
-    def _enter_stream(self, steps: list[StreamStep]) -> Iterator[Block]:
+        left_out = {"call", "observations", "trace"}
+        if not self._choices.has_envs:
+            left_out.add("env")
+        yield {name: table[name] for name in table if name not in left_out} | numbered
+        if kept.any():
+            yield self._wide_channels(table, met, kept)
+        if is_stream:
+            yield from self._enter_stream(calls, kept)
+        else:
+            self._idle = self._idle.plus(kept)
+            self._id_check.enter(table["observations"])
+
+    def _enter_stream(self, calls: list[Stepped], kept: Array) -> Iterator[Block]:
+        steps = [
+            StreamStep(call.met, call.left, call.optimizer_steps)
+            for call in calls
+            if call.left is not None
+        ]
         tables = self._stream_tables()
-        updates = np.empty((len(steps), self._weights.count), self._weights.dtype)
-        for update, step in zip(updates, steps, strict=True):
-            np.subtract(step.end.weights, step.start.weights, out=update)
-        yield from tables.add(steps, updates)
+        yield from tables.add(steps, kept)
         self._diverged |= tables.diverged
         self._latest = steps[-1].end
 
-    def _wide_channels(self, calls: list[Stepped]) -> Block:
-        block: dict[str, Any] = {}
-        if "trace" in calls[0].transition:
-            block["trace"] = [call.transition["trace"] for call in calls]
+    def _wide_channels(
+        self, table: dict[str, Array], met: list[ModuleState], kept: Array
+    ) -> Block:
+        block = {}
+        if "trace" in table:
+            block["trace"] = table["trace"][kept]
         if "hidden" in self._choices.channels and len(self._twin.labels["unit_layer"]):
-            states = [call.met for call in calls]
-            observations = [call.transition["observations"] for call in calls]
-            block["hidden"] = self._hidden(states, observations)
+            states = list(compress(met, kept))
+            block["hidden"] = self._hidden(states, table["observations"][kept])
         return block
 
-    def _hidden(self, states: list[ModuleState], observations: list[Array]) -> Array:
-        weights = np.stack([state.weights for state in states])
+    def _hidden(self, states: list[ModuleState], observations: Array) -> Array:
+        weights = np.array([state.weights for state in states])
         shape = (len(states), len(self._twin.labels["unit_layer"]))
         try:
             inputs = self._twin.inputs(observations)

@@ -24,11 +24,11 @@ class IdCheck:
         self._size = 0
         self._steps = 0
 
-    def enter(self, observations: list[Array]) -> None:
+    def enter(self, observations: Array) -> None:
         """Note the next transitions."""
         self._size = observations[0].size
         if self._size <= _LARGEST_OBSERVATION:
-            self._checksums.extend(_checksums(np.stack(observations)))
+            self._checksums.extend(_checksums(observations))
 
     def is_due(self) -> bool:
         """Call it once for each optimizer step."""

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from tmpb_probe.agents.transitions import Transition, ends_episode
+import numpy as np
+
 from tmpb_probe.agents.weights import ModuleState
 from tmpb_probe.arrays import Array
 
@@ -13,7 +15,7 @@ _SPARSE_GROWTH = 1.1
 
 
 class Ledger:
-    """The table of transitions. `take` gives what was entered since its last call."""
+    """Works out what the table of transitions holds beside `step`'s arguments."""
 
     def __init__(self, first: ModuleState, every: int, snapshots: bool) -> None:
         self.steps = 0
@@ -29,37 +31,35 @@ class Ledger:
             self._block["weights"].append(first.weights)
             self._block["snapshot"].append(0)
 
-    def enter(self, transition: Transition, met: ModuleState, sparse: bool) -> bool:
-        """Enter a transition that met these weights; say if its wide channels stay.
+    def enter(
+        self, table: dict[str, Array], met: Sequence[ModuleState], sparse: bool
+    ) -> dict[str, Any]:
+        """The new rows of its datasets, for transitions that met these weights.
 
         `sparse` snapshots grow further apart as the run goes on.
         """
         block = self._block
-        for name, entry in transition.items():
-            if name not in ("observations", "trace"):
-                block[name].append(entry)
+        ends = table["terminated"] | table["truncated"]
+        for env, end, state in zip(table["env"].tolist(), ends, met, strict=True):
+            if env not in self._running:
+                self._running[env] = (self._begin_episode(state, sparse), 0)
+            episode, t = self._running.pop(env)
+            if not end:
+                self._running[env] = (episode, t + 1)
+            block["episode"].append(episode)
+            block["t"].append(t)
+        block["state"] = list(map(self._state_number, table["observations"]))
 
-        env = transition.get("env", 0)
-        if env not in self._running:
-            self._running[env] = (self._begin_episode(met, sparse), 0)
-        episode, t = self._running.pop(env)
-        if not ends_episode(transition):
-            self._running[env] = (episode, t + 1)
-        block["episode"].append(episode)
-        block["t"].append(t)
-        block["state"].append(self._state_number(transition["observations"]))
-
-        kept = episode % self._every == 0
-        if kept and self._every > 1:
-            block["kept_step"].append(self.steps)
-        self.steps += 1
-        return kept
-
-    def take(self) -> dict[str, list[Any]]:
-        """The new rows of each dataset."""
-        block = self._block
+        if self._every > 1:
+            kept = np.flatnonzero(self.keeps(block["episode"]))
+            block["kept_step"] = (self.steps + kept).tolist()
+        self.steps += len(ends)
         self._block = defaultdict(list)
         return {name: rows for name, rows in block.items() if rows}
+
+    def keeps(self, episodes: Sequence[int]) -> Array:
+        """A mask of those whose wide channels stay."""
+        return np.asarray(np.array(episodes) % self._every == 0)
 
     def tail(self, last: ModuleState) -> dict[str, list[Any]]:
         """The last snapshot, if the run ends here."""
@@ -87,7 +87,7 @@ class Ledger:
             return number
         number = self._state_count
         self._state_count += 1
-        self._block["observations"].append(observation.reshape(-1))
+        self._block["observations"].append(observation)
         if len(self._state_numbers) < _REMEMBERED_STATES:
             self._state_numbers[key] = number
         return number

@@ -15,7 +15,7 @@ from tmpb_probe.agents.layer_calls import LayerCalls
 from tmpb_probe.agents.optimizer_steps import OptimizerStep, OptimizerSteps
 from tmpb_probe.agents.own_steps import OwnSteps
 from tmpb_probe.agents.row_gradients import TracedStep
-from tmpb_probe.agents.transitions import Transition, ends_episode
+from tmpb_probe.agents.transitions import Transitions
 from tmpb_probe.agents.weights import ModuleState, Weights
 from tmpb_probe.errors import BadInput
 
@@ -24,7 +24,7 @@ from tmpb_probe.errors import BadInput
 Kind = Literal["stream", "batches", "unknown"]
 
 _MAX_WAITING_STEPS = 8
-_BYTES_A_TRANSITION = 1000
+_BYTES_A_TRANSITION = 500
 
 
 class Observer:
@@ -53,7 +53,6 @@ class Observer:
         self._awaited = awaited
         self._latest = self.first
         self._steps = 0
-        self._running: set[int] = set()  # environments in the middle of an episode
         self._waiting: list[TracedStep] = []  # until a transition says what they are
         self._own_optimizer_steps: list[OptimizerStep] = []
         self._has_new_rows = False  # since the latest optimizer step
@@ -81,45 +80,47 @@ class Observer:
         self._layers.state(batch, again=self._unfinished is not None)
         self._has_new_rows |= len(self._layers.round.batches) > stated
 
-    def decide(self, transition: Transition) -> None:
+    def decide(self, transitions: Transitions) -> None:
         """If the loop has just learned for the first time, tell from what."""
         self._finish_step()
         if self.kind != "unknown" or not self._waiting:
             return
-        if self.own_steps.misfit(transition["observations"]) and not self.trust_steps:
+        misfit = self.own_steps.misfit(transitions.columns["observations"])
+        if misfit and not self.trust_steps:
             self._become("batches")
         else:
             self._become("stream")
 
-    def step(self, transition: Transition) -> None:
-        """Note a transition, which comes after any update of its own."""
-        self.decide(transition)
-        observation = transition["observations"]
-        td_error = transition.get("td_error")
-        nbytes = observation.nbytes + _BYTES_A_TRANSITION
-        if "trace" in transition:
-            nbytes += transition["trace"].nbytes
+    def step(self, transitions: Transitions) -> None:
+        """Note transitions, which come after any update of their own."""
+        if self._unfinished or self._waiting:
+            self.decide(transitions)
+        columns = transitions.columns
+        nbytes = columns["observations"].nbytes
+        nbytes += _BYTES_A_TRANSITION * len(columns["reward"])
+        if "trace" in columns:
+            nbytes += columns["trace"].nbytes
 
         met = self._latest
         if self.kind == "stream":
             left = self._latest = self._weights.state()
-            self.own_steps.transition(observation, td_error, met.weights, left.weights)
+            self._judge(transitions, met, left)
             steps = tuple(self._own_optimizer_steps)
             self._own_optimizer_steps.clear()
-            event = Stepped(transition, met, left, steps)
+            event = Stepped(transitions, met, left, steps)
             nbytes += left.nbytes + sum(step.nbytes for step in steps)
         else:
             if self.kind == "unknown":
-                weights = met.weights
-                self.own_steps.transition(observation, td_error, weights, weights)
-            if self._begins_episode(transition) or self.meet_every_step:
+                self._judge(transitions, met, met)
+            if transitions.begins_episode or self.meet_every_step:
                 met = self._weights.state()
                 nbytes += met.nbytes
-            event = Stepped(transition, met)
+            event = Stepped(transitions, met)
 
-        self._steps += 1
+        self._steps += len(transitions.envs)
         self._put(event, nbytes)
-        self._release_waiting()
+        if self._waiting:
+            self._release_waiting()
 
     def end(self, interrupted: bool) -> ModuleState | None:
         """The module at the end. A stream, if interrupted, ends at its last step."""
@@ -130,13 +131,10 @@ class Observer:
             return None
         return self._weights.state()
 
-    def _begins_episode(self, transition: Transition) -> bool:
-        env = transition.get("env", 0)
-        begins = env not in self._running
-        self._running.add(env)
-        if ends_episode(transition):
-            self._running.remove(env)
-        return begins
+    def _judge(self, single: Transitions, met: ModuleState, left: ModuleState) -> None:
+        observation = single.columns["observations"]
+        (td_error,) = single.columns.get("td_error", [None])
+        self.own_steps.transition(observation, td_error, met.weights, left.weights)
 
     def _become(self, kind: Kind) -> None:
         self.kind = kind

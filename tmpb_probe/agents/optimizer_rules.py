@@ -90,16 +90,16 @@ def second_moment_in(state: Settings) -> Tensor | None:
 
 
 def rule_of(
-    optimizer: optim.Optimizer, group: Settings, state: Settings, fresh: bool
+    optimizer: optim.Optimizer, group: Settings, count: float, fresh: bool
 ) -> Rule:
-    """Of the step just taken. It is `fresh` if the parameter had no momentum before."""
+    """Of a parameter's step number `count`, which is `fresh` if it had no momentum."""
     if isinstance(optimizer, optim.SGD):
         rule = _sgd_rule(group, fresh)
     elif isinstance(optimizer, optim.RMSprop):
         rule = _rmsprop_rule(group)
     else:
         decoupled = isinstance(optimizer, optim.AdamW)
-        rule = _adam_rule(group, float(state["step"]), decoupled)
+        rule = _adam_rule(group, count, decoupled)
 
     if group.get("maximize"):
         rule = rule._replace(sign=-1.0)

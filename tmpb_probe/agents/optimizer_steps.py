@@ -1,6 +1,6 @@
 """Noting each optimizer step that touches a user's module."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,9 +58,13 @@ class OptimizerStep:
         return self.before.nbytes + 3 * self.gradient.nbytes
 
 
+_Held = tuple[int, Tensor, Any]  # a parameter's index, itself, and its group
+
+
 @dataclass
 class _Start:
     state: ModuleState
+    ours: list[_Held]
     with_momentum: set[int] = field(default_factory=set)
     first_momentum: dict[int, Tensor] = field(default_factory=dict)
 
@@ -94,7 +98,8 @@ class OptimizerSteps:
 
     @_disable_dynamo
     def _before(self, optimizer: Optimizer, *_: Any) -> None:
-        if not any(self._ours(optimizer)):
+        ours = self._ours(optimizer)
+        if not ours:
             return
         # Of an optimizer that wraps another, only the inner one's step is noted.
         self._stepping = optimizer
@@ -102,8 +107,8 @@ class OptimizerSteps:
         if not self._wants(optimizer):
             return
 
-        self._start = _Start(self._weights.state())
-        for index, parameter, _group in self._ours(optimizer):
+        self._start = _Start(self._weights.state(), ours)
+        for index, parameter, _group in ours:
             momentum = rules.momentum_in(optimizer.state.get(parameter, {}))
             if momentum is not None:
                 self._start.with_momentum.add(index)
@@ -127,14 +132,19 @@ class OptimizerSteps:
         gradients = {}
         second_moments = {}
         step_rules = {}
-        for index, parameter, group in self._ours(optimizer):
+        shared: dict[Hashable, rules.Rule] = {}  # most of a group have one rule
+        for index, parameter, group in start.ours:
             if parameter.grad is None:
                 continue
             gradients[index] = parameter.grad
             if followed:
                 state = optimizer.state.get(parameter, {})
                 fresh = index not in start.with_momentum
-                step_rules[index] = rules.rule_of(optimizer, group, state, fresh)
+                count = float(state.get("step", 0))
+                key = (id(group), count, fresh)
+                if key not in shared:
+                    shared[key] = rules.rule_of(optimizer, group, count, fresh)
+                step_rules[index] = shared[key]
                 second_moment = rules.second_moment_in(state)
                 if second_moment is not None:
                     second_moments[index] = second_moment
@@ -155,9 +165,11 @@ class OptimizerSteps:
             first_momentum=first_momentum,
         )
 
-    def _ours(self, optimizer: Optimizer) -> Iterator[tuple[int, Tensor, Any]]:
-        for group in optimizer.param_groups:
-            for parameter in group["params"]:
-                index = self._weights.index_of.get(parameter)
-                if index is not None:
-                    yield index, parameter, group
+    def _ours(self, optimizer: Optimizer) -> list[_Held]:
+        index_of = self._weights.index_of
+        return [
+            (index, parameter, group)
+            for group in optimizer.param_groups
+            for parameter in group["params"]
+            if (index := index_of.get(parameter)) is not None
+        ]

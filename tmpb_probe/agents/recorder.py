@@ -11,12 +11,13 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from tmpb_probe.agents.batches import read_batch
 from tmpb_probe.agents.books import Books, Choices
 from tmpb_probe.agents.observer import Kind, Observer
 from tmpb_probe.agents.own_steps import ADVICE
 from tmpb_probe.agents.scribe import Scribe
 from tmpb_probe.agents.shadow import ValueFunction, check_module, uncompiled
-from tmpb_probe.agents.transitions import Transition, TransitionReader
+from tmpb_probe.agents.transitions import TransitionReader, Transitions
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.twin_check import TwinCheck
 from tmpb_probe.agents.watches import Watch, checked_watches, default_watch
@@ -140,8 +141,8 @@ class Recorder:
         arguments = {
             "observations": observation,
             "reward": reward,
-            "terminated": _or_false(terminated),
-            "truncated": _or_false(truncated),
+            "terminated": False if terminated is None else terminated,
+            "truncated": False if truncated is None else truncated,
             "action": action,
             "td_error": td_error,
             "value": value,
@@ -149,10 +150,10 @@ class Recorder:
             "trace": trace,
         }
         transitions = self._reader.read(arguments, skip)
-        if transitions and self._scribe.books is None:
-            self._open_books(transitions)
-        for transition in transitions:
-            self._observer.step(transition)
+        if transitions.envs:
+            if self._scribe.books is None:
+                self._open_books(transitions)
+            self._observer.step(transitions)
         return self._reader.ids(transitions)
 
     def batch(self, ids: Any, td_error: Any = None) -> None:
@@ -162,7 +163,7 @@ class Recorder:
         Call it before that pass or, with the rows' `td_error`, after it.
         """
         self._check_open("batch")
-        self._observer.batch(self._reader.batch(ids, td_error))
+        self._observer.batch(read_batch(ids, td_error, self._reader.count))
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._stage = "closed"
@@ -188,19 +189,19 @@ class Recorder:
                 f"call Recorder.{method} inside `with tp.Recorder(...) as recorder:`"
             )
 
-    def _open_books(self, transitions: list[Transition]) -> None:
+    def _open_books(self, transitions: Transitions) -> None:
         """The first transition shows how the module takes one, and what loop it is."""
-        observation = transitions[0]["observations"]
+        observation = self._reader.first_observation(transitions)
+        columns = transitions.columns
         self._twin.fit(observation)
         if self._twin.no_value and self._kind == "stream" and not self._watches:
             raise BadInput(self._twin.no_value)
         takes_floats = "float" in self._twin.facts.input_dtype
         if takes_floats and observation.dtype == int:
-            self._reader.take_observations_as_floats()
-            for transition in transitions:
-                transition["observations"] = transition["observations"].astype(float)
+            self._reader.observations.take_as_floats()
+            columns["observations"] = columns["observations"].astype(float)
         self._observer.own_steps.outputs = self._twin.facts.outputs
-        self._observer.decide(transitions[0])
+        self._observer.decide(transitions)
 
         channels = self._channels
         if channels is None:
@@ -212,12 +213,13 @@ class Recorder:
         watches = stream_watches = self._watches or {}
         if self._watches is None and self._kind != "stream":
             watches = default_watch(self._twin, observation)
-            if "door" not in transitions[0]:  # doors have their gap to explain
+            if "door" not in columns:  # doors have their gap to explain
                 stream_watches = watches
         choices = Choices(
             channels=channels,
             every=self._header.every,
             sparse_snapshots=self._channels is None and self._header.every == 1,
+            has_envs=self._reader.envs is not None,
             watches=watches,
             stream_watches=stream_watches,
         )
@@ -227,7 +229,7 @@ class Recorder:
     def _header_so_far(self) -> Header:
         return replace(
             self._header,
-            task=TaskFacts(tuple(self._reader.doors)),
+            task=TaskFacts(tuple(self._reader.doors.names)),
             no_sizes=self._why_updates_are_not_own(),
         )
 
@@ -240,10 +242,6 @@ class Recorder:
         if objection and self._per_step_updates is None:
             return f"{objection}; {ADVICE}"
         return self._observer.unfollowed
-
-
-def _or_false(flag: Any) -> Any:
-    return False if flag is None else flag
 
 
 def _check_size(module: Any) -> None:

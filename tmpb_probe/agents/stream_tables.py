@@ -22,7 +22,6 @@ class StreamStep(NamedTuple):
     start: ModuleState
     end: ModuleState
     optimizer_steps: Sequence[OptimizerStep]  # those with momentum or weight decay
-    kept: bool  # whether its wide channels are
 
 
 class Count(NamedTuple):
@@ -31,8 +30,8 @@ class Count(NamedTuple):
     steps: int
     kept: int
 
-    def plus(self, kept: Sequence[bool]) -> "Count":
-        return Count(self.steps + len(kept), self.kept + sum(kept))
+    def plus(self, kept: Array) -> "Count":
+        return Count(self.steps + len(kept), self.kept + int(kept.sum()))
 
 
 class _Rows(NamedTuple):
@@ -78,17 +77,22 @@ class StreamTables:
         """Why transitions have no size or credit, if so."""
         return self._follower.objection
 
-    def add(self, steps: Sequence[StreamStep], updates: Array) -> Iterator[Block]:
-        """Yield the steps' updates, and whatever has been settled."""
+    def add(self, steps: Sequence[StreamStep], kept: Array) -> Iterator[Block]:
+        """Yield the steps' updates, and whatever has been settled.
+
+        `kept` is a mask of the steps whose wide channels are.
+        """
         if not self._started:
             self._started = True
             yield from self._idle_updates()
+        updates = np.empty((len(steps), self._weights.count), self._weights.dtype)
+        for update, step in zip(updates, steps, strict=True):
+            np.subtract(step.end.weights, step.start.weights, out=update)
         lengths = norms(updates)
-        kept = [step.kept for step in steps]
         self.diverged |= not np.isfinite(lengths).all()
         yield {"update_norm": lengths}
-        if self._wide and any(kept):
-            yield {"update": updates if all(kept) else updates[kept]}
+        if self._wide and kept.any():
+            yield {"update": updates if kept.all() else updates[kept]}
 
         with_memory = [bool(step.optimizer_steps) for step in steps]
         if any(with_memory) and not self._has_sizes:
@@ -105,10 +109,10 @@ class StreamTables:
         if not self._has_sizes and not self.watches.names:
             self._settled = self._entered
             return
-        self._follow(steps, first)
+        self._follow(steps, first, kept)
         settled = self._follower.take_settled()
         for block in settled:
-            self._settled = self._settled.plus(block.steps.rows.kept.tolist())
+            self._settled = self._settled.plus(block.steps.rows.kept)
         yield self._block(settled)
 
     def tail(self, end: ModuleState | None = None) -> Block:
@@ -117,7 +121,7 @@ class StreamTables:
             self._follower.end_at(end)
         return self._block(self._follower.provisional())
 
-    def _follow(self, steps: Sequence[StreamStep], first: int) -> None:
+    def _follow(self, steps: Sequence[StreamStep], first: int, kept: Array) -> None:
         changes = Changes.between([s.start for s in steps], [s.end for s in steps])
         numbers = first + np.arange(len(steps))
         placed = [
@@ -138,7 +142,6 @@ class StreamTables:
         if not followed.all():
             motion.include_plain(~followed, rest)
 
-        kept = np.array([step.kept for step in steps])
         rows = _Rows(numbers, kept, motion.gradient, motion.scale)
         self._follower.add(changes, motion, motion.gradient, rows)
 

@@ -78,9 +78,9 @@ class Twin:
             )
         return replace(self.facts, not_repeatable=reason)
 
-    def inputs(self, observations: Sequence[Array]) -> Tensor:
+    def inputs(self, observations: Array) -> Tensor:
         """Observations along a first axis, each as the module takes it."""
-        stacked = np.stack(observations).reshape(-1, *self.facts.input_shape)
+        stacked = observations.reshape(-1, *self.facts.input_shape)
         dtype = getattr(torch, self.facts.input_dtype)
         return torch.from_numpy(stacked).to(dtype).to(self._like.device)
 

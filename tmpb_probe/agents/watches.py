@@ -122,7 +122,7 @@ def default_watch(twin: Twin, observation: Array) -> dict[str, Watch]:
     """The value of this observation, if the copy can give it."""
     if twin.no_value or twin.unfaithful:
         return {}
-    state = twin.inputs([observation])[0]
+    state = twin.inputs(observation[None].copy())[0]
 
     def value(module: nn.Module) -> Tensor:
         outputs: Tensor = twin.shadow.value_function(module, state.clone())
