@@ -1,4 +1,4 @@
-"""All that a Recorder works out, from copies, away from the user's loop."""
+"""All that a Recorder works out, from its copies of what the user's loop did."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -53,6 +53,7 @@ class Books:
     def __init__(
         self, weights: Weights, twin: Twin, first: ModuleState, choices: Choices
     ) -> None:
+        self.devices = {parameter.device.type for parameter in weights.parameters}
         self._weights = weights
         self._twin = twin
         self._first = first

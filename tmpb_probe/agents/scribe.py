@@ -1,19 +1,17 @@
-"""The thread that keeps a Recorder's books and writes them.
-
-There Ctrl-C cannot leave the datasets uneven, the loop's autocast and `no_grad` do not
-hold, and a loop that stalls is still saved.
-"""
+"""When a Recorder's books are kept, and on which thread they are written."""
 
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tmpb_probe.agents.books import Block, Books, Event
+from tmpb_probe.agents.borrowing import run_undisturbed
 from tmpb_probe.agents.weights import ModuleState
 from tmpb_probe.loading.recordings import Recording, load_file
 from tmpb_probe.progress import note
@@ -42,26 +40,23 @@ class Scribe:
         self._unsaved = False
         self._failure: Exception | None = None
         self._thread = ThreadPoolExecutor(1, "tmpb-probe recorder")
-        np.empty(30 << 20, np.uint8)
+        self._writing: Future[None] | None = None
+        self._books_lock = threading.Lock()  # the loop and the clock both enter events
         self._closing = threading.Event()
         self._clock = threading.Thread(target=self._save_while_open, daemon=True)
         if target is not None:
             self._clock.start()
+        _keep_freed_memory()
 
     def put(self, event: Event, nbytes: int) -> None:
-        """Queue an event.
-
-        The loop waits while events are entered, which needs the interpreter, but not
-        while they are compressed and written.
-        """
+        """Queue an event."""
         if self._failure:
             return
         self._events.append(event)
         self._waiting_bytes += nbytes
         if self._waiting_bytes > FLUSH_BYTES:
             self._waiting_bytes = 0
-            self._thread.submit(self._guarded, self._enter).result()
-            self._thread.submit(self._guarded, self._write)
+            self._flush()
 
     def finish(self, header: Header, end: ModuleState | None) -> Recording:
         """Write the rest, and return the recording."""
@@ -78,10 +73,27 @@ class Scribe:
         if isinstance(self._writer, Journal):
             self._writer.discard()
 
+    def _flush(self) -> None:
+        """The loop enters events itself, as that needs the interpreter anyway.
+
+        They are compressed and written beside it.
+        """
+        assert self.books is not None
+        if self._writing is not None:
+            self._writing.result()
+        with self._books_lock:
+            run_undisturbed(partial(self._guarded, self._enter), self.books.devices)
+        self._writing = self._thread.submit(self._guarded, self._write)
+
     def _save_while_open(self) -> None:
         while not self._closing.wait(COMMIT_SECONDS):
             with suppress(RuntimeError):  # the other thread has just been shut down
-                self._thread.submit(self._guarded, self._save).result()
+                self._thread.submit(self._save_on_a_new_thread).result()
+
+    def _save_on_a_new_thread(self) -> None:
+        """The OpenMP threads that torch gives it end with it."""
+        with self._books_lock, ThreadPoolExecutor(1) as thread:
+            thread.submit(self._guarded, self._save).result()
 
     def _guarded(self, work: Callable[[], None]) -> None:
         if self._failure or self._closing.is_set():
@@ -125,3 +137,11 @@ class Scribe:
         if isinstance(self._writer, Journal):
             return load_file(self._writer.finish(header))
         return Recording(header, self._writer.finish(header))
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest block yet freed, if that was under 32 MB.
+
+    Otherwise each flush gives its arrays back, and the next faults them in again.
+    """
+    np.empty(30 << 20, np.uint8)
