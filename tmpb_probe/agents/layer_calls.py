@@ -73,6 +73,7 @@ class LayerCalls:
         self._hooked: set[int] = set()
         self._batch_sizes: set[int] = set()
         self._single_calls = 0
+        self._acting_shapes: set[torch.Size] = set()
         self._on_the_way: dict[int, list[Arrival]] = {}
         self._held: dict[int, list[Arrival]] = {}
         self._raw_gradients: dict[int, Tensor] = {}  # before any clipping or unscaling
@@ -94,7 +95,9 @@ class LayerCalls:
     def state(self, batch: Batch, again: bool) -> None:
         """Add a batch to the round."""
         self.round.state(batch, again)
-        self._batch_sizes.add(len(batch.ids))
+        if len(batch.ids) not in self._batch_sizes:
+            self._batch_sizes.add(len(batch.ids))
+            self._acting_shapes.clear()
 
     def take(
         self, stepped: list[int]
@@ -136,18 +139,22 @@ class LayerCalls:
 
     def _is_acting(self, args: Any) -> bool:
         """Many loops choose each action with gradients on, and never use those."""
-        if self._frames or 1 in self._batch_sizes:
-            return False
-        if not args or not isinstance(args[0], Tensor):
+        if self._frames or not args or not isinstance(args[0], Tensor):
             return False
         shape = args[0].shape
-        if len(shape) > 1 and shape[0] > 1:
+        if shape in self._acting_shapes:
+            return True
+
+        if 1 in self._batch_sizes or (len(shape) > 1 and shape[0] > 1):
             return False
         # One axis may also hold a number for each row, as an Embedding's input does.
         if len(shape) == 1 and shape[0] in self._batch_sizes:
             return False
         self._single_calls += 1
-        return bool(self._batch_sizes) and self._single_calls > _SINGLE_CALLS_TRACED
+        if not self._batch_sizes or self._single_calls <= _SINGLE_CALLS_TRACED:
+            return False
+        self._acting_shapes.add(shape)
+        return True
 
     def _is_plain_linear(self, part: nn.Module) -> bool:
         return (

@@ -1,5 +1,6 @@
 """Averaging a gradient along changes of the weights, across the kinks of ReLUs."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ from tmpb_probe.arrays import Array
 # part of the gradient. That brackets a ReLU's kink, where a fixed rule would miss it.
 _TOLERANCE = 0.004
 _MAX_HALVINGS = 10
+# Asking for gradients at all costs about as much as this many bytes of them. So a few
+# small stretches ask at once for the points that their next halvings may need.
+_CHEAP_BYTES = 700_000
+_POINTS_AHEAD = (7, 3)
 
 
 class _Stretch(NamedTuple):
@@ -20,6 +25,7 @@ class _Stretch(NamedTuple):
     start: float
     first: Array
     last: Array
+    inside: Array = np.empty(0)  # the gradients at 2ⁿ − 1 even points, once known
 
 
 class Quadrature:
@@ -49,41 +55,56 @@ class Quadrature:
 
     @property
     def has_rough_stretches(self) -> bool:
-        """Whether `means` still needs the gradients at their `middles`."""
+        """Whether `means` still needs the gradients at some `points`."""
         return bool(self._rough) and self._length > 2**-_MAX_HALVINGS
 
-    def middles(self) -> tuple[Array, Array]:
-        """Each rough stretch's change, and the weights at its middle."""
-        starts, _, moves, _ = self._changes
-        weights = np.empty((len(self._rough), moves.shape[1]), moves.dtype)
-        for middle, stretch in zip(weights, self._rough, strict=True):
-            fraction = stretch.start + self._length / 2
-            np.multiply(moves[stretch.change], fraction, out=middle)
-            middle += starts[stretch.change]
-        return np.array([stretch.change for stretch in self._rough]), weights
+    def points(self) -> tuple[Array, Array]:
+        """Points inside the rough stretches: each one's change, and its weights."""
+        moves = self._changes.moves
+        affordable = _CHEAP_BYTES / (len(self._rough) * moves[0].nbytes)
+        count = next((n for n in _POINTS_AHEAD if n <= affordable), 1)
+        offsets = np.arange(1, count + 1, dtype=moves.dtype)[:, None]
+        offsets *= self._length / (count + 1)
 
-    def refine(self, middles: Array) -> None:
-        """Correct the means by the gradients at the middles."""
-        length = self._length
-        half = self._length = length / 2
-        stretches = self._rough
-        self._rough = []
-        differences = np.empty((3, *middles.shape[1:]), middles.dtype)
+        weights = np.empty((len(self._rough), count, moves.shape[1]), moves.dtype)
+        for inside, stretch in zip(weights, self._rough, strict=True):
+            np.multiply(stretch.start + offsets, moves[stretch.change], out=inside)
+            inside += self._changes.starts[stretch.change]
+        changes = np.repeat([stretch.change for stretch in self._rough], count)
+        return changes, weights.reshape(len(changes), -1)
+
+    def refine(self, gradients: Array) -> None:
+        """Correct the means by the gradients at the latest `points`."""
+        by_stretch = gradients.reshape(len(self._rough), -1, *gradients.shape[1:])
+        self._rough = [
+            stretch._replace(inside=inside)
+            for stretch, inside in zip(self._rough, by_stretch, strict=True)
+        ]
+        while self.has_rough_stretches and len(self._rough[0].inside):
+            self._rough = [half for one in self._rough for half in self._halve(one)]
+            self._length /= 2
+
+    def _halve(self, stretch: _Stretch) -> Iterator[_Stretch]:
+        """Correct its change's mean, and yield the halves that are still rough."""
+        change, start, first, last, inside = stretch
+        centre = len(inside) // 2
+        middle = inside[centre]
+        differences = np.empty((3, *middle.shape), middle.dtype)
         left, right, bend = differences
-        lengths = np.array([[half], [half], [length]])
+        np.subtract(middle, first, out=left)
+        np.subtract(last, middle, out=right)
+        np.subtract(right, left, out=bend)
 
-        for (change, start, first, last), middle in zip(stretches, middles, strict=True):
-            np.subtract(middle, first, out=left)
-            np.subtract(last, middle, out=right)
-            np.subtract(right, left, out=bend)
-            effects = np.vecdot(np.abs(differences), self._reaches[change])
-            matters = (lengths * effects > self._allowed[change]).any(1)
-            left_is_rough, right_is_rough, is_kinked = matters.tolist()
+        effects = np.vecdot(np.abs(differences), self._reaches[change])
+        lengths = self._length * np.array([[0.5], [0.5], [1]])
+        matters = (lengths * effects > self._allowed[change]).any(1)
+        left_is_rough, right_is_rough, is_kinked = matters.tolist()
 
-            # One trapezoid becomes two, or Simpson's rule where the bend is slight.
-            bend *= length / (4 if is_kinked else 3)
-            self.means[change] -= bend
-            if is_kinked and left_is_rough:
-                self._rough.append(_Stretch(change, start, first, middle))
-            if is_kinked and right_is_rough:
-                self._rough.append(_Stretch(change, start + half, middle, last))
+        # One trapezoid becomes two, or Simpson's rule where the bend is slight.
+        bend *= self._length / (4 if is_kinked else 3)
+        self.means[change] -= bend
+        if is_kinked and left_is_rough:
+            yield _Stretch(change, start, first, middle, inside[:centre])
+        if is_kinked and right_is_rough:
+            halfway = start + self._length / 2
+            yield _Stretch(change, halfway, middle, last, inside[centre + 1 :])

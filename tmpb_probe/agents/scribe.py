@@ -20,7 +20,8 @@ from tmpb_probe.recording.journal import Journal
 from tmpb_probe.recording.writer import Writer
 
 COMMIT_SECONDS = 4.0
-FLUSH_BYTES = 16 << 20
+FLUSH_BYTES = 20 << 20
+_WORTH_A_THREAD_BYTES = 1 << 20  # to compress and write
 
 
 class Scribe:
@@ -74,16 +75,21 @@ class Scribe:
             self._writer.discard()
 
     def _flush(self) -> None:
-        """The loop enters events itself, as that needs the interpreter anyway.
-
-        They are compressed and written beside it.
-        """
+        """The loop does what needs the interpreter, since it would have to wait."""
         assert self.books is not None
         if self._writing is not None:
             self._writing.result()
         with self._books_lock:
-            run_undisturbed(partial(self._guarded, self._enter), self.books.devices)
-        self._writing = self._thread.submit(self._guarded, self._write)
+            work = partial(self._guarded, self._enter_and_hand_over)
+            run_undisturbed(work, self.books.devices)
+
+    def _enter_and_hand_over(self) -> None:
+        self._enter()
+        columns = [rows for block in self._blocks for rows in block.values()]
+        if sum(getattr(rows, "nbytes", 0) for rows in columns) < _WORTH_A_THREAD_BYTES:
+            self._write()
+        else:
+            self._writing = self._thread.submit(self._guarded, self._write)
 
     def _save_while_open(self) -> None:
         while not self._closing.wait(COMMIT_SECONDS):

@@ -68,8 +68,8 @@ class Watches:
             changes, gradients[starts], gradients[:count], self._resolution
         )
         while quadrature.has_rough_stretches:
-            _, middles = at(*quadrature.middles())
-            quadrature.refine(middles)
+            _, inside = at(*quadrature.points())
+            quadrature.refine(inside)
         return Course(values[starts], values[:count], quadrature.means)
 
     def _evaluate(self, weights: Array, buffers: list[Tensor]) -> tuple[Array, Array]:
