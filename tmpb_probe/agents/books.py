@@ -13,7 +13,7 @@ from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.row_gradients import TracedStep
 from tmpb_probe.agents.row_tables import RowTables
 from tmpb_probe.agents.stream_tables import Count, StreamStep, StreamTables
-from tmpb_probe.agents.transitions import Transitions, as_table
+from tmpb_probe.agents.transitions import Columns, as_table
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.watches import Watch, Watches
 from tmpb_probe.agents.weights import ModuleState, Weights, stacked_buffers
@@ -26,7 +26,8 @@ Block = Mapping[str, Any]
 class Stepped(NamedTuple):
     """A call of `step`. Only in a stream does it say what became of the weights."""
 
-    transitions: Transitions
+    columns: Columns
+    envs: Sequence[int]
     met: ModuleState
     left: ModuleState | None = None
     optimizer_steps: Sequence[OptimizerStep] = ()
@@ -112,7 +113,7 @@ class Books:
     def _enter_transitions(
         self, calls: list[Stepped], is_stream: bool
     ) -> Iterator[Block]:
-        table = as_table([call.transitions for call in calls])
+        table = as_table([call.columns for call in calls], [c.envs for c in calls])
         met = [calls[number].met for number in table["call"].tolist()]
         sparse = self._choices.sparse_snapshots and not is_stream
         numbered = self._ledger.enter(table, met, sparse)

@@ -25,12 +25,17 @@ _ROUNDS_KEPT = 8
 _SINGLE_CALLS_TRACED = 300
 
 
-@dataclass(eq=False)
-class Call:
-    """One call of a layer, which answers for the gradient of `parameters`.
+class Circumstances(NamedTuple):
+    """What it takes, beside its inputs, to repeat a call and check the repetition."""
 
-    A Linear keeps only its input. Any other layer keeps what it takes to repeat it.
-    """
+    modes: dict[nn.Module, bool]  # `training`, by part
+    buffers: dict[str, Tensor]
+    outputs: list[Tensor]
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One call of a layer, which answers for the gradient of `parameters`."""
 
     part: nn.Module
     parameters: list[int]
@@ -38,11 +43,13 @@ class Call:
     round: Round
     batches_before: int
     inputs: Any
-    is_linear: bool = False
-    modes: dict[nn.Module, bool] = field(default_factory=dict)  # `training`, by part
-    outputs: list[Any] = field(default_factory=list)
-    buffers: dict[str, Tensor] = field(default_factory=dict)
-    enclosing: list["Call"] = field(default_factory=list)
+    circumstances: Circumstances | None = None  # a Linear needs no repeating
+    enclosing: tuple["Call", ...] = ()
+
+    @property
+    def is_linear(self) -> bool:
+        """Then `inputs` is one tensor, and else the call's arguments."""
+        return self.circumstances is None
 
 
 class Arrival(NamedTuple):
@@ -173,7 +180,6 @@ class LayerCalls:
         trained = self._trained(self._under[part])
         if trained and output.requires_grad:
             call = self._new_call(part, trained, rows, _kept(inputs))
-            call.is_linear = True
             self._listen(call, [inputs], [output])
             calls.append(call)
         self._tell_enclosing(part, rows, calls)
@@ -200,12 +206,14 @@ class LayerCalls:
         if left and outputs:
             kept_inputs = tree_map_only(Tensor, _kept, arguments)
             call = self._new_call(part, self._trained(left), rows, kept_inputs)
-            call.modes = {inner: inner.training for inner in part.modules()}
-            call.outputs = [tensor.detach().clone() for tensor in _tensors(output)]
-            call.buffers = {name: _kept(kept) for name, kept in part.named_buffers()}
+            call.circumstances = Circumstances(
+                modes={inner: inner.training for inner in part.modules()},
+                buffers={name: _kept(kept) for name, kept in part.named_buffers()},
+                outputs=[tensor.detach().clone() for tensor in _tensors(output)],
+            )
             self._listen(call, inputs, _tensors(output))
             for inner in frame.calls:
-                inner.enclosing.append(call)
+                inner.enclosing += (call,)
             frame.calls.append(call)
         self._tell_enclosing(part, rows, frame.calls)
 

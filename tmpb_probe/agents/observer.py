@@ -95,7 +95,7 @@ class Observer:
         """Note transitions, which come after any update of their own."""
         if self._unfinished or self._waiting:
             self.decide(transitions)
-        columns = transitions.columns
+        columns, envs, begins_episode = transitions
         nbytes = columns["observations"].nbytes
         nbytes += _BYTES_A_TRANSITION * len(columns["reward"])
         if "trace" in columns:
@@ -107,17 +107,17 @@ class Observer:
             self._judge(transitions, met, left)
             steps = tuple(self._own_optimizer_steps)
             self._own_optimizer_steps.clear()
-            event = Stepped(transitions, met, left, steps)
+            event = Stepped(columns, envs, met, left, steps)
             nbytes += left.nbytes + sum(step.nbytes for step in steps)
         else:
             if self.kind == "unknown":
                 self._judge(transitions, met, met)
-            if transitions.begins_episode or self.meet_every_step:
+            if begins_episode or self.meet_every_step:
                 met = self._weights.state()
                 nbytes += met.nbytes
-            event = Stepped(transitions, met)
+            event = Stepped(columns, envs, met)
 
-        self._steps += len(transitions.envs)
+        self._steps += len(envs)
         self._put(event, nbytes)
         if self._waiting:
             self._release_waiting()
@@ -133,7 +133,9 @@ class Observer:
 
     def _judge(self, single: Transitions, met: ModuleState, left: ModuleState) -> None:
         observation = single.columns["observations"]
-        (td_error,) = single.columns.get("td_error", [None])
+        td_error = None
+        if "td_error" in single.columns:
+            td_error = single.columns["td_error"].item()
         self.own_steps.transition(observation, td_error, met.weights, left.weights)
 
     def _become(self, kind: Kind) -> None:

@@ -20,10 +20,12 @@ def replayed_gradients(
 
     Each row gets its own copy of those weights, so one backward pass serves all rows.
     """
+    assert call.circumstances is not None
+    modes, buffers, real_outputs = call.circumstances
     copied = twin.shadow.copies[call.part]
     prefix = _prefix(twin, copied)
     tensors = twin.named_tensors(state.weights, state.buffers)
-    for name, buffer in call.buffers.items():
+    for name, buffer in buffers.items():
         tensors[prefix + name.replace("_orig_mod.", "")] = buffer
     names = [twin.name_of(index) for index in arrivals]
     weights = [
@@ -45,12 +47,12 @@ def replayed_gradients(
         outputs = [leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)]
         return torch.cat([outputs[k].reshape(-1) for k in used])
 
-    expected = torch.cat([call.outputs[k].reshape(call.rows, -1) for k in used], dim=1)
+    expected = torch.cat([real_outputs[k].reshape(call.rows, -1) for k in used], dim=1)
     failure = f"the layer {type(copied).__name__} cannot be repeated row by row"
     narrowed = expected.dtype != weights[0].dtype and expected.dtype.itemsize == 2
     try:
         with (
-            twin.in_modes(call.modes),
+            twin.in_modes(modes),
             torch.autocast(expected.device.type, expected.dtype, enabled=narrowed),
         ):
             found = twin.each(copied, one_row, *weights, *(leaves[k] for k in by_row))
@@ -68,7 +70,7 @@ def replayed_gradients(
             passes[key] = torch.autograd.grad(
                 found,
                 weights,
-                _output_gradient(call, used, held).to(found.dtype),
+                _output_gradient(real_outputs, used, held).to(found.dtype),
                 retain_graph=True,
                 materialize_grads=True,
             )
@@ -76,11 +78,14 @@ def replayed_gradients(
     return gradients
 
 
-def _output_gradient(call: Call, used: list[int], arrivals: list[Arrival]) -> Tensor:
-    sums = {k: torch.zeros_like(call.outputs[k]) for k in used}
+def _output_gradient(
+    outputs: list[Tensor], used: list[int], arrivals: list[Arrival]
+) -> Tensor:
+    rows = arrivals[0].call.rows
+    sums = {k: torch.zeros_like(outputs[k]) for k in used}
     for arrival in arrivals:
         sums[arrival.output] += arrival.gradient.reshape(sums[arrival.output].shape)
-    return torch.cat([sums[k].reshape(call.rows, -1) for k in used], dim=1)
+    return torch.cat([sums[k].reshape(rows, -1) for k in used], dim=1)
 
 
 def _prefix(twin: Twin, copied: Any) -> str:

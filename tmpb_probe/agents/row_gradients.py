@@ -163,7 +163,7 @@ def _of_these_rows(held: list[Arrival], index: int, rows: int) -> Iterator[Arriv
                 )
     for arrival in fitting:
         enclosing = arrival.call.enclosing
-        if not any(
+        if not enclosing or not any(
             call.rows == rows and index in call.parameters for call in enclosing
         ):
             yield arrival

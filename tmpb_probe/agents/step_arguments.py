@@ -24,26 +24,23 @@ class Numbers:
         self._name = name
         self._envs = envs
 
-    def read(self, given: Any) -> list[Any]:
-        """As Python's numbers."""
+    def read(self, given: Any) -> Array:
+        """A copy, as a vector."""
         if self._envs is None:
-            return [self._one(given)]
-        if type(given) is not np.ndarray or given.dtype.kind not in _NUMERIC:
-            given = copied(self._name, given)
-        if given.shape == (self._envs,):
-            return list(given.tolist())
-        return self.for_each_env(given.ravel().tolist())
+            return np.array([self._one(given)])
+        entries = copied(self._name, given)
+        if entries.shape == (self._envs,):
+            return entries
+        return self.for_each_env(entries)
 
-    def for_each_env(self, entries: list[Any]) -> list[Any]:
+    def for_each_env(self, entries: Array) -> Array:
         """Refuses any other count."""
         envs = self._envs or 1
-        if len(entries) == 1:
-            return entries * envs
-        if len(entries) != envs:
+        if entries.size not in (1, envs):
             raise BadInput(
-                f"{self._name} has {len(entries)} entries for {envs} environments"
+                f"{self._name} has {entries.size} entries for {envs} environments"
             )
-        return entries
+        return np.broadcast_to(entries.ravel(), envs)
 
     def _one(self, given: Any) -> float:
         try:
@@ -111,11 +108,11 @@ class Doors:
         self._numbers = Numbers("door", envs)
         self._are_named = False
 
-    def read(self, given: Any) -> list[Any]:
+    def read(self, given: Any) -> Array:
         """As they were given."""
         if isinstance(given, Tensor) or np.asarray(given).dtype.kind not in "UO":
             return self._numbers.read(given)
-        return self._numbers.for_each_env(np.array(given, object).ravel().tolist())
+        return self._numbers.for_each_env(np.array(given, object))
 
     def number(self, door: Any) -> int:
         """Its place in `names`, which grows to hold it."""

@@ -18,10 +18,15 @@ _REQUIRED = ("observations", "reward", "terminated", "truncated")
 _VECTORS = ("observations", "action", "trace")
 
 
+# By dataset, with an entry for each environment. A dict that holds only arrays costs
+# the garbage collector nothing.
+Columns = dict[str, Array]
+
+
 class Transitions(NamedTuple):
     """One call. It is kept as it came, so that the user's loop pays only for copies."""
 
-    columns: dict[str, Any]  # by dataset, with an entry for each environment
+    columns: Columns
     envs: Sequence[int]  # those that were not skipped
     begins_episode: bool  # in any of them
 
@@ -47,7 +52,7 @@ class TransitionReader:
 
         self.doors = Doors(self.envs)
         self.observations = Arrays("observation", self.envs)
-        self._read: dict[str, Callable[[Any], Any]] = {
+        self._read: dict[str, Callable[[Any], Array]] = {
             "observations": self.observations.read,
             "action": Arrays("action", self.envs).read,
             "door": self.doors.read,
@@ -66,7 +71,7 @@ class TransitionReader:
             self._check_names(set(columns))
 
         envs = self._not_skipped(skip)
-        rewards = columns["reward"]
+        rewards = columns["reward"].tolist()
         ended = []
         for env in envs:
             if not abs(rewards[env]) <= MAX_REWARD:
@@ -77,7 +82,7 @@ class TransitionReader:
         if "door" in columns:
             columns["door"] = self._door_numbers(columns["door"], envs)
         if "trace" in columns:
-            columns["trace_norm"] = [norm(columns["trace"])]
+            columns["trace_norm"] = np.array([norm(columns["trace"])])
             if not self._keeps_traces:
                 del columns["trace"]
 
@@ -103,7 +108,7 @@ class TransitionReader:
 
     def first_observation(self, transitions: Transitions) -> Array:
         """In its own shape."""
-        observations: Array = transitions.columns["observations"]
+        observations = transitions.columns["observations"]
         if self.envs is None:
             return observations
         return observations[transitions.envs[0], ...]
@@ -125,22 +130,22 @@ class TransitionReader:
             return sorted(set(self._all_envs).difference(self._just_ended))
         return self._all_envs
 
-    def _door_numbers(self, doors: list[Any], envs: Sequence[int]) -> list[int]:
-        numbers = [0] * len(doors)
+    def _door_numbers(self, doors: Array, envs: Sequence[int]) -> Array:
+        numbers = np.zeros(len(doors), int)
         for env in envs:
-            numbers[env] = self.doors.number(doors[env])
+            numbers[env] = self.doors.number(doors.item(env))
         return numbers
 
 
-def as_table(calls: Sequence[Transitions]) -> dict[str, Array]:
-    """A row for each transition. `call` and `env` say where it came from."""
-    width = len(calls[0].columns["reward"])
+def as_table(calls: Sequence[Columns], envs: Sequence[Sequence[int]]) -> Columns:
+    """A row for each transition of these calls. `call` and `env` say whose it is."""
+    width = len(calls[0]["reward"])
     table = {
-        "call": np.repeat(np.arange(len(calls)), [len(call.envs) for call in calls]),
-        "env": np.array([env for call in calls for env in call.envs]),
+        "call": np.repeat(np.arange(len(calls)), list(map(len, envs))),
+        "env": np.array([env for of_call in envs for env in of_call]),
     }
-    for name in calls[0].columns:
-        cells = np.array([call.columns[name] for call in calls])
+    for name in calls[0]:
+        cells = np.array([columns[name] for columns in calls])
         if name in _VECTORS:
             cells = cells.reshape(len(calls), width, -1)
         table[name] = cells[table["call"], table["env"]]
