@@ -9,13 +9,15 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from dense_rows import assert_close, weights
+from dense_rows import assert_close, residual, weights
 from support import wait_until
 from torch import nn
 from torch.optim import optimizer as torch_optimizers
@@ -117,6 +119,72 @@ def test_the_loop_may_use_vmap_and_grad():
 
     run = train(net, during=by_row)
     np.testing.assert_array_equal(run["row_credit"], train(network())["row_credit"])
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")],
+    ids=["no_grad", "inference_mode", "autocast"],
+)
+def test_the_loops_modes_and_the_books_do_not_meet(mode, monkeypatch):
+    def modes():
+        grad = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        return *grad, torch.is_autocast_enabled("cpu")
+
+    def record(mode):
+        net = network(nn.LayerNorm(6))
+        optimizer = torch.optim.Adam(net.parameters(), 0.01)
+        with tp.Recorder(net, optimizer=optimizer, channels="all") as recorder:
+            for state in STATES:
+                ids = [recorder.step(state, reward=0)] * 2
+                recorder.batch(ids)
+                optimizer.zero_grad()
+                net(state.repeat(2, 1)).square().mean().backward()
+                optimizer.step()
+                with mode(), monkeypatch.context() as patch:
+                    patch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
+                    before = modes()
+                    recorder.step(state, reward=0)
+                    assert modes() == before
+        return recorder.recording
+
+    plain = record(nullcontext)
+    under_mode = record(mode)
+    for name in ("row_size", "row_credit", "hidden"):
+        np.testing.assert_array_equal(under_mode[name], plain[name])
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_during_the_bookkeeping_reaches_the_loop_after_it(error, monkeypatch):
+    def handler(number, frame):
+        raise error
+
+    def watch(net):
+        if len(learned) == 5:
+            learned.append("signal")
+            signal.raise_signal(signal.SIGINT)
+        return net(STATES[0])[0]
+
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
+    learned = []
+    earlier = signal.signal(signal.SIGINT, handler)
+    try:
+        with pytest.raises(error):
+            train(network(), out="a.h5", watch={"left": watch}, during=learned.append)
+    finally:
+        assert signal.signal(signal.SIGINT, earlier) is handler
+    run = tp.load("a.h5")
+    assert (run.status, run.steps) == ("cut short", 9)
+    assert run.shapes["row_credit"] == (20, 1)
+    assert abs(residual(run)) < 1e-3 * np.abs(run["row_credit"]).sum()
+
+
+def test_the_loop_may_run_on_any_thread(monkeypatch):
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
+    with ThreadPoolExecutor(1) as thread:
+        elsewhere = thread.submit(train, network()).result()
+    here = train(network())
+    np.testing.assert_array_equal(elsewhere["row_credit"], here["row_credit"])
 
 
 def test_a_draw_of_another_thread_is_not_repeated():

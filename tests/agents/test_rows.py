@@ -114,7 +114,31 @@ def test_steps_settle_as_the_run_goes_and_a_window_has_its_carry(monkeypatch):
     assert_close(loop.run["carry_credit"][:, 0], carry)
 
 
-def test_credits_hold_across_kinks_and_changes_of_the_best_action():
+@pytest.mark.parametrize("flush_bytes", [1, 30_000, 10**9])
+def test_unlike_steps_may_fall_in_any_blocks(flush_bytes, monkeypatch):
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", flush_bytes)
+    rng = np.random.default_rng(0)
+    adam = partial(optim.Adam, lr=0.003, betas=(0.6, 0.99))
+    with Loop(make_optimizer=adam) as loop:
+        for _ in range(60):
+            loop.net[2].requires_grad_(bool(rng.random() < 0.8))
+            loop.optimizer.zero_grad()
+            for _ in range(rng.integers(1, 3)):
+                loop.backward(loop.draw(rng.choice([3, ROWS])))
+            factor = rng.choice([1, 0.3])
+            for parameter in loop.net.parameters():
+                if parameter.grad is not None:
+                    parameter.grad *= factor
+            loop.dense.step(loop.optimizer, factor)
+    assert_matches(loop.run, loop.dense)
+
+
+@pytest.mark.parametrize("cheap_bytes", [0, 3_000, 10**9])
+def test_credits_hold_across_kinks_and_changes_of_the_best_action(
+    cheap_bytes, monkeypatch
+):
+    monkeypatch.setattr("tmpb_probe.agents.quadrature._CHEAP_BYTES", cheap_bytes)
+
     def make():
         return nn.Sequential(nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 2))
 

@@ -1,6 +1,12 @@
-"""What a Recorder costs in users' own loops. Each section yields a table's rows."""
+"""What a Recorder costs in users' own loops. Each section yields a table's rows.
+
+Each case runs in a process of its own, as threads and the allocator have a memory.
+"""
 
 import copy
+import json
+import sys
+import time
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -9,14 +15,18 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.buffers import ReplayBuffer
-from timing import best
+from timing import best, python
 from torch import nn
 
 import tmpb_probe as tp
+from tmpb_probe.sb3 import RecorderCallback
 
 GAMMA = 0.99
 OUT = Path("agent.h5")
+TURNS = 5
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 def mlp(*widths, activation=nn.ReLU):
@@ -211,6 +221,14 @@ def _ppo_loss(agent, states, actions, log_chances, values, advantages):
     return (0.25 * errors.square() - gains - 0.01 * policy.entropy()).mean()
 
 
+def from_sb3(algorithm, logger, steps=10_240):
+    """CartPole, with the library's defaults."""
+    callback = None
+    if logger is recording:
+        callback = RecorderCallback(OUT, force=True)
+    algorithm("MlpPolicy", "CartPole-v1", seed=0, device="cpu").learn(steps, callback)
+
+
 def stream(logger, steps=3000, width=128):
     """Streaming TD(λ) on a layer-norm network, with no optimizer."""
     torch.manual_seed(0)
@@ -295,6 +313,9 @@ LOOPS = {
     "DQN on CartPole, bare, 10,000 steps": dqn,
     "DQN with a vector environment and SB3's buffer": dqn_with_libraries,
     "PPO on CartPole, 10,240 steps": ppo,
+    "SB3's DQN on CartPole, 10,240 steps": partial(from_sb3, DQN),
+    "SB3's PPO": partial(from_sb3, PPO),
+    "SB3's A2C": partial(from_sb3, A2C),
     "streaming TD(λ), 8-128-128-1, 3,000 steps": stream,
     "streaming TD(λ), 8-32-32-1, 3,000 steps": partial(stream, width=32),
     "streaming SGD, 8-64-1, 3,000 steps": partial(stream_with, torch.optim.SGD),
@@ -303,22 +324,51 @@ LOOPS = {
 
 
 def loops():
-    torch.set_num_threads(1)
-    yield "loop | without | with a Recorder | slowdown | file, MB"
-    for name, loop in LOOPS.items():
-        plain = best(loop, not_recording)
-        ours = best(loop, recording)
+    yield "loop | without | with a Recorder | slowdown | on one thread | file, MB"
+    for name in LOOPS:
+        plain, ours = _in_a_process(name)
+        plain_on_one, ours_on_one = _in_a_process(name, ONE_THREAD)
+        slowdowns = f"**{ours / plain:.2f}** | {ours_on_one / plain_on_one:.2f}"
         megabytes = OUT.stat().st_size / 1e6
-        seconds = f"{plain:.3g} | {ours:.3g}"
-        yield f"{name} | {seconds} | **{ours / plain:.2f}** | {megabytes:.1f}"
+        yield f"{name} | {plain:.3g} | {ours:.3g} | {slowdowns} | {megabytes:.1f}"
 
 
 def rows():
-    torch.set_num_threads(1)
-    steps = 600
+    yield (
+        "128 rows, 4-120-84-2, Adam | the step, ms | a Recorder adds"
+        " | `vmap(grad)` adds | ratio | with memory at hand | ratio"
+    )
+    for name, env in {"torch's default threads": {}, "one thread": ONE_THREAD}.items():
+        plain, ours, *by_vmap = _in_a_process("rows", env)
+        theirs = [f"{ms:.2f} | **{ms / ours:.1f}**" for ms in by_vmap]
+        yield " | ".join([name, f"{plain:.2f}", f"{ours:.2f}", *theirs])
+
+
+def _in_a_process(case, env=None):
+    return json.loads(python(__file__, case, env=env))
+
+
+def _time_loop(loop):
+    """Without and with a Recorder, in turns, so that a busy spell meets both."""
+    times = {not_recording: [], recording: []}
+    for _ in range(TURNS):
+        for logger, seconds in times.items():
+            start = time.perf_counter()
+            loop(logger)
+            seconds.append(time.perf_counter() - start)
+    return [min(seconds) for seconds in times.values()]
+
+
+def _time_rows(steps=600):
+    """A Recorder makes the allocator keep freed memory, which speeds `vmap` up too."""
     plain = best(minibatches, not_recording, steps)
-    ours = best(minibatches, recording, steps) - plain
-    theirs = best(minibatches, not_recording, steps, with_vmap=True) - plain
-    cells = " | ".join(f"{1000 * s / steps:.2f}" for s in (plain, ours, theirs))
-    yield "case | the step, ms | a Recorder adds | `vmap(grad)` adds | ratio"
-    yield f"128 rows, 4-120-84-2, Adam | {cells} | **{theirs / ours:.1f}**"
+    theirs = best(minibatches, not_recording, steps, with_vmap=True)
+    ours = best(minibatches, recording, steps)
+    theirs_after = best(minibatches, not_recording, steps, with_vmap=True)
+    added = [seconds - plain for seconds in (ours, theirs, theirs_after)]
+    return [1000 * seconds / steps for seconds in (plain, *added)]
+
+
+if __name__ == "__main__":
+    (case,) = sys.argv[1:]
+    print(json.dumps(_time_rows() if case == "rows" else _time_loop(LOOPS[case])))

@@ -1,7 +1,7 @@
 """Working on the user's own thread, as undisturbed as on one of ours.
 
-Another thread would be slower. It gets its own heap, and its own team of OpenMP threads,
-and once those outnumber the cores they all sleep between operations, the user's too.
+Another thread would be slower. It gets its own heap and its own OpenMP threads, and
+once those outnumber the cores they all sleep between operations, the user's too.
 """
 
 import signal
@@ -9,20 +9,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
+from typing import TypeVar
 
 import torch
 from torch._compile import _disable_dynamo
 
+Result = TypeVar("Result")
+
 
 @_disable_dynamo
-def run_undisturbed(work: Callable[[], None], devices: set[str]) -> None:
+def run_undisturbed(work: Callable[[], Result], devices: set[str]) -> Result:
     """With gradients on, no autocast on these types of device, and no Ctrl-C."""
     with _signals_put_off(), ExitStack() as modes:
         modes.enter_context(torch.inference_mode(False))
         modes.enter_context(torch.enable_grad())
         for device in filter(torch.amp.is_autocast_available, {"cpu", *devices}):
             modes.enter_context(torch.autocast(device, enabled=False))
-        work()
+        return work()
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Held(Generic[Rows]):
 
 
 class Settled(NamedTuple, Generic[Rows]):
-    """A block of steps with its whole sums: step × (T, then each watch's U) × weight."""
+    """A block with its whole sums: step × (T, then each watch's U) × weight."""
 
     steps: Held[Rows]
     sums: Array

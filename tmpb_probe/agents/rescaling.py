@@ -14,6 +14,8 @@ def factors(real: Array, raw: Array, stepped: list[int], weights: Weights) -> Ar
     a factor: the parameter takes its neighbour's, and the rest belongs to no row.
     """
     found = np.ones(len(weights.spans))
+    if (real == raw).all():
+        return found
     tolerance = max(1e-5, 4 * weights.resolution)
     whole = _ratio(real, raw, tolerance)
     if whole is not None:

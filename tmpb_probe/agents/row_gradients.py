@@ -59,7 +59,7 @@ class BatchPieces(NamedTuple):
     def layout(self) -> Hashable:
         """Equal for batches whose pieces can be stacked."""
         shapes = [
-            (index, gradients.shape, inputs is None or inputs.shape)
+            (index, gradients.device, gradients.shape, inputs is None or inputs.shape)
             for index, pieces in self.pieces.items()
             for gradients, inputs in pieces
         ]

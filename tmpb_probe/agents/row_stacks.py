@@ -87,13 +87,11 @@ class RowStacks:
     ) -> Array:
         """Step × parameter: what became of the rows' gradients after `backward`."""
         factors = np.ones((len(steps), len(self._weights.spans)))
-        raw = self._weights.vectors([traced.raw_gradients for traced in steps])
-        for k in np.flatnonzero((raw != gradient).any(1)):
+        for k, traced in enumerate(steps):
             if any(found.pieces for found in batches[k]):
-                stepped = steps[k].step.stepped
-                factors[k] = rescaling.factors(
-                    gradient[k], raw[k], stepped, self._weights
-                )
+                raw = self._weights.vector(traced.raw_gradients)
+                stepped = traced.step.stepped
+                factors[k] = rescaling.factors(gradient[k], raw, stepped, self._weights)
         return factors
 
     def _stack(self, members: list[_Member], factors: Array) -> _Stack:

@@ -61,18 +61,18 @@ class Scribe:
 
     def finish(self, header: Header, end: ModuleState | None) -> Recording:
         """Write the rest, and return the recording."""
-        self._closing.set()
-        try:
-            return self._thread.submit(self._finish, header, end).result()
-        finally:
-            self._thread.shutdown()
+        assert self.books is not None
+        return run_undisturbed(partial(self._finish, header, end), self.books.devices)
 
     def discard(self) -> None:
         """Leave no file."""
-        self._closing.set()
-        self._thread.shutdown()
+        self._stop_threads()
         if isinstance(self._writer, Journal):
             self._writer.discard()
+
+    def _stop_threads(self) -> None:
+        self._closing.set()
+        self._thread.shutdown()
 
     def _flush(self) -> None:
         """The loop does what needs the interpreter, since it would have to wait."""
@@ -132,6 +132,7 @@ class Scribe:
             self._unsaved = False
 
     def _finish(self, header: Header, end: ModuleState | None) -> Recording:
+        self._stop_threads()
         if self._failure:
             raise self._failure
         assert self.books is not None

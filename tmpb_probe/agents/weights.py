@@ -76,16 +76,6 @@ class Weights:
             vector[self.spans[index]] = as_array(tensor).reshape(-1)
         return vector
 
-    def vectors(self, tensors: Sequence[dict[int, Tensor]]) -> Array:
-        """`vector` of each, along a first axis."""
-        vectors = np.zeros((len(tensors), self.count), self.dtype)
-        for index, span in enumerate(self.spans):
-            having = [k for k, given in enumerate(tensors) if index in given]
-            if having:
-                stacked = torch.stack([tensors[k][index] for k in having])
-                vectors[having, span] = as_array(stacked).reshape(len(having), -1)
-        return vectors
-
 
 class FlatReader:
     """`flat`, but quicker for tensors that come again with new contents."""
