@@ -299,13 +299,12 @@ def test_clipping_and_a_scaler_are_one_factor_and_skipped_steps_have_no_rows():
     assert_matches(loop.run, loop.dense)
 
 
-def test_networks_clipped_apart_each_keep_their_factor():
+@pytest.mark.parametrize("divisors", [[1, 1, 3, 3, 3, 3], [1, 2, 3, 4, 5, 5]])
+def test_parameters_clipped_apart_each_keep_their_factor(divisors):
     with Loop() as loop:
         loop.backward()
         factors = []
-        for parameter, factor in zip(
-            loop.net.parameters(), [1, 1, 3, 3, 3, 3], strict=True
-        ):
+        for parameter, factor in zip(loop.net.parameters(), divisors, strict=True):
             parameter.grad /= factor
             factors.append(torch.full((parameter.numel(),), 1 / factor))
         loop.dense.step(loop.optimizer, torch.cat(factors))
@@ -359,6 +358,22 @@ def test_batches_add_up_wherever_they_are_stated(when):
     assert loop.run["row_step"].tolist() == stated
     if when != "before":
         assert loop.run["row_td_error"].tolist() == errors
+
+
+def test_a_buffer_that_changes_between_steps_is_other_credit():
+    def make():
+        return nn.Sequential(nn.BatchNorm1d(4), mlp()).eval()
+
+    shifts = 0.0
+    with Loop(make) as loop:
+        for _ in range(5):
+            loop.train(1)
+            before = loop.watch(loop.net).item()
+            loop.net[0].running_mean += 0.2
+            loop.dense.copy[0].running_mean += 0.2
+            shifts += loop.watch(loop.net).item() - before
+    assert_matches(loop.run, loop.dense)
+    assert loop.run["other_credit"].sum() == pytest.approx(shifts, rel=1e-3)
 
 
 def test_a_row_of_no_transition_is_other_credit():

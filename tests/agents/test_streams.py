@@ -63,6 +63,21 @@ def test_a_step_is_followed_with_or_without_its_optimizer(name, named, monkeypat
         assert_close(moved, run.weights_at(-1) - run.weights_at(0))
 
 
+def test_a_rule_by_hand_keeps_its_updates_when_an_optimizer_takes_over():
+    net = nn.Linear(4, 1, bias=False)
+    optimizer = optim.SGD(net.parameters(), 0.1, momentum=0.5)
+    with tp.Recorder(net) as recorder:
+        for step, state in enumerate(STATES):
+            net.zero_grad()
+            net(state).backward()
+            if step < 2:
+                net.weight.data -= 0.3 * net.weight.grad
+            else:
+                optimizer.step()
+            recorder.step(state, reward=0)
+    assert_close(recorder.recording["size"], [0.3, 0.3, 0.15, 0.1])
+
+
 def test_spent_lets_the_probe_credit_any_state():
     run, dense = stream(OPTIMIZERS["adamw"])
     table = probes.credit(run, state=0).tables["transitions"].to_dataframe()

@@ -221,7 +221,7 @@ def _ppo_loss(agent, states, actions, log_chances, values, advantages):
     return (0.25 * errors.square() - gains - 0.01 * policy.entropy()).mean()
 
 
-def from_sb3(algorithm, logger, steps=10_240):
+def from_sb3(algorithm, logger, steps=6144):
     """CartPole, with the library's defaults."""
     callback = None
     if logger is recording:
@@ -313,7 +313,7 @@ LOOPS = {
     "DQN on CartPole, bare, 10,000 steps": dqn,
     "DQN with a vector environment and SB3's buffer": dqn_with_libraries,
     "PPO on CartPole, 10,240 steps": ppo,
-    "SB3's DQN on CartPole, 10,240 steps": partial(from_sb3, DQN),
+    "SB3's DQN on CartPole, 6,144 steps": partial(from_sb3, DQN),
     "SB3's PPO": partial(from_sb3, PPO),
     "SB3's A2C": partial(from_sb3, A2C),
     "streaming TD(λ), 8-128-128-1, 3,000 steps": stream,
