@@ -107,6 +107,25 @@ def test_a_compiled_module_gives_the_same_rows_or_says_why_not():
     np.testing.assert_allclose(hidden["watched"], eager["watched"], atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of what Dynamo cannot trace
+def test_the_books_may_be_kept_inside_a_compiled_step(monkeypatch):
+    def credits(wrap):
+        net = network()
+        optimizer = torch.optim.Adam(net.parameters(), 0.01)
+        with tp.Recorder(net, optimizer=optimizer, envs=4) as recorder:
+            step = wrap(lambda states: recorder.step(states, reward=0))
+            for states in STATES.split(4):
+                recorder.batch(step(states))
+                optimizer.zero_grad()
+                net(states).square().mean().backward()
+                optimizer.step()
+        return recorder.recording["row_credit"]
+
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
+    compiled = credits(partial(torch.compile, backend="eager"))
+    assert_close(compiled, credits(lambda step: step))
+
+
 def test_the_loop_may_use_vmap_and_grad():
     net = network()
 
@@ -179,6 +198,65 @@ def test_a_signal_during_the_bookkeeping_reaches_the_loop_after_it(error, monkey
     assert abs(residual(run)) < 1e-3 * np.abs(run["row_credit"]).sum()
 
 
+CLOSED_BY_A_HANDLER = """
+import contextlib, faulthandler, signal, threading, time, torch, tmpb_probe as tp
+from tmpb_probe.agents import scribe
+scribe.COMMIT_SECONDS, scribe.FLUSH_BYTES = 0.01, 0
+def close(number, frame):
+    time.sleep(0.1)
+    stack.close()
+    print(tp.load("a.h5").status)
+    signal.raise_signal(signal.SIGUSR1)
+    raise SystemExit
+def watch(net):
+    if signals and threading.current_thread() is threading.main_thread():
+        signal.raise_signal(signals.pop())
+    return net(torch.ones(1))[0]
+signals = []
+signal.signal(signal.SIGTERM, close)
+signal.signal(signal.SIGUSR1, lambda *_: None)
+faulthandler.register(signal.SIGUSR1)
+net = torch.nn.Linear(1, 1)
+stack = contextlib.ExitStack()
+recorder = stack.enter_context(tp.Recorder(net, "a.h5", watch={"one": watch}))
+signals.append(signal.SIGTERM)
+while True:
+    recorder.step([1.0], reward=0)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGUSR1")
+def test_a_handler_may_close_the_recorder_and_one_written_in_c_stays():
+    line = [sys.executable, "-c", CLOSED_BY_A_HANDLER]
+    ended = subprocess.run(line, capture_output=True, text=True, timeout=50)
+    assert ended.stdout == "finished\n"
+    assert "Current thread" in ended.stderr  # as faulthandler prints it
+
+
+def test_a_module_that_changes_its_weights_as_it_runs_cannot_change_our_copies():
+    net = nn.Sequential(nn.Embedding(3, 4, max_norm=0.1), nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(net.parameters(), 0.01)
+    first = weights(net)
+    with tp.Recorder(net, optimizer=optimizer) as recorder:
+        net(torch.tensor(0)).backward()
+        optimizer.step()
+        recorder.step(0, reward=0)
+    run = recorder.recording
+    np.testing.assert_array_equal(run.weights_at(0), first)
+    assert_close(run["update"][0], (weights(net) - first).numpy())
+    assert "changes its own weights" in run.header.module.not_repeatable
+
+
+def test_a_buffer_may_grow():
+    def grow(step):
+        net.seen = torch.ones(step)
+
+    net = network()
+    net.register_buffer("seen", torch.ones(0))
+    run = train(net, during=grow)
+    assert_close(run["row_size"], train(network())["row_size"])
+
+
 def test_the_loop_may_run_on_any_thread(monkeypatch):
     monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
     with ThreadPoolExecutor(1) as thread:
@@ -213,7 +291,10 @@ def test_a_hook_that_only_looks_sees_our_copy_just_once():
 def test_what_is_refused_is_refused_before_the_loop():
     net = network()
     foreign = torch.optim.SGD(network().parameters())
+    sparse = network()
+    sparse.register_buffer("graph", torch.eye(2).to_sparse())
     cases = [
+        (sparse, {}, "not sparse"),
         (torch.jit.script(net), {}, "TorchScript"),
         (nn.Linear(4000, 3000, device="meta"), {}, "the limit is"),
         (net, {"optimizer": foreign}, "none of the module's"),

@@ -448,6 +448,29 @@ def test_an_optimizer_that_the_rows_do_not_reach_may_step_first():
     assert_matches(loop.run, loop.dense)
 
 
+def test_without_momentum_a_diverged_step_spoils_no_earlier_row(monkeypatch):
+    monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 10_000)
+    with Loop(make_optimizer=OPTIMIZERS["sgd"]) as loop:
+        loop.train(20)
+        credits = loop.dense.credits()
+        loop.targets[:] = np.nan
+        loop.train(9)
+    assert loop.run.status == "diverged"
+    assert_close(loop.run["row_credit"][: 20 * ROWS, 0], credits)
+
+
+def test_sparse_gradients_give_no_number_but_a_recording():
+    net = nn.Sequential(nn.Embedding(3, 4, sparse=True), nn.Linear(4, 1))
+    optimizer = optim.SGD(net.parameters(), 0.1)
+    states = torch.tensor([0, 2, 2])
+    with tp.Recorder(net, optimizer=optimizer, envs=3) as recorder:
+        recorder.batch(recorder.step(states, reward=0))
+        net(states).square().sum().backward()
+        optimizer.step()
+    assert "sparse" in recorder.recording.header.no_sizes
+    assert recorder.recording.steps == 3
+
+
 def test_a_momentum_too_long_to_hold_gives_no_number(monkeypatch):
     monkeypatch.setattr("tmpb_probe.agents.follower.MAX_HELD_BYTES", 10_000)
     with Loop() as loop:

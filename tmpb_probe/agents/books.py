@@ -160,7 +160,8 @@ class Books:
         shape = (len(states), len(self._twin.labels["unit_layer"]))
         try:
             inputs = self._twin.inputs(observations)
-            hidden = self._twin.hidden(weights, stacked_buffers(states), inputs)
+            buffers = stacked_buffers([state.buffers for state in states])
+            hidden = self._twin.hidden(weights, buffers, inputs)
             return hidden.reshape(shape)
         except Exception as error:  # users' code, which must not end their recording
             self._twin.unfaithful = f"a copy of the module failed: {error}"

@@ -5,12 +5,13 @@ than the arithmetic, and a call on a whole block leaves it to the user's loop.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from tmpb_probe.agents.weights import ModuleState, as_array, stacked_buffers
+from tmpb_probe.agents.weights import Buffers, ModuleState
 from tmpb_probe.arrays import Array
 
 
@@ -20,7 +21,7 @@ class Changes(NamedTuple):
     starts: Array
     ends: Array
     moves: Array
-    buffers: list[Tensor]
+    buffers: list[Buffers]
 
     @classmethod
     def between(
@@ -29,15 +30,15 @@ class Changes(NamedTuple):
         """With the buffers of the ends."""
         before = np.array([state.weights for state in starts])
         after = np.array([state.weights for state in ends])
-        return cls(before, after, after - before, stacked_buffers(ends))
+        return cls(before, after, after - before, [state.buffers for state in ends])
 
     def fresh_starts(self) -> Array:
         """The positions of those that do not begin where the one before them ended."""
         fresh = np.ones(len(self.starts), bool)
         fresh[1:] = (self.starts[1:] != self.ends[:-1]).any(1)
-        for buffer in self.buffers:
-            differs = as_array(buffer[1:] != buffer[:-1])
-            fresh[1:] |= differs.any(tuple(range(1, differs.ndim)))
+        for position, (earlier, own) in enumerate(pairwise(self.buffers), start=1):
+            if not all(map(torch.equal, earlier, own)):
+                fresh[position] = True
         return np.flatnonzero(fresh)
 
 

@@ -39,7 +39,6 @@ class Held(Generic[Rows]):
     onward: Array  # how much of a step's momentum is left at the block's last step
     entry: Array
     carried: Array
-    other_update: Array
     watched: Array
     other_credit: Array
 
@@ -87,8 +86,8 @@ class Follower(Generic[Rows]):
 
     def add(
         self, changes: Changes, motion: Motion, rows_gradient: Array, rows: Rows
-    ) -> None:
-        """Follow these steps, given the rows' part of their gradients."""
+    ) -> Array:
+        """Follow these steps. Returns the part of each change that is no row's."""
         shares = self._momentum.advance(changes, motion, rows_gradient)
         if not shares.explained:
             self.objection = self.objection or (
@@ -111,11 +110,11 @@ class Follower(Generic[Rows]):
                 onward=onward,
                 entry=motion.entry,
                 carried=shares.carried,
-                other_update=shares.other_update,
                 watched=course.end,
                 other_credit=other_credit + moved_between,
             )
         )
+        return shares.other_update
 
     def end_at(self, state: ModuleState) -> None:
         """Count what moved the module since the newest step as no row's part of it."""
@@ -147,7 +146,10 @@ class Follower(Generic[Rows]):
         return self._settle(len(self._held))
 
     def _settle(self, count: int) -> list[Settled[Rows]]:
-        """Add to the first blocks' sums what their momentum did in later blocks."""
+        """The first blocks, with what their momentum did in later blocks added.
+
+        In Xₖ = termsₖ + βₖ₊₁ Xₖ₊₁, `later` is β X at the next block's first step.
+        """
         if not count:
             return []
         settled = []
@@ -157,7 +159,10 @@ class Follower(Generic[Rows]):
                 sums = block.onward[:, None] * later
                 sums += block.sums
                 settled.append(Settled(block, sums))
-            later = block.decay[0] * (block.sums[0] + block.onward[0] * later)
+            if block.decay[0].any():
+                later = block.decay[0] * (block.sums[0] + block.onward[0] * later)
+            else:  # not even the NaN of a diverged step reaches back
+                later = np.zeros_like(later)
         return settled[::-1]
 
     def _settled_steps(self) -> int:
@@ -195,5 +200,6 @@ def _sums_within(motion: Motion, mean_gradient: Array) -> Array:
     sums = np.empty((steps, 1 + watches, weights), motion.scale.dtype)
     sums[:, 0] = motion.scale
     np.multiply(motion.scale[:, None], mean_gradient, out=sums[:, 1:])
-    sum_backwards(sums, motion.decay[1:])
+    if motion.decay.any():
+        sum_backwards(sums, motion.decay[1:])
     return sums

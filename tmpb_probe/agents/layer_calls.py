@@ -51,6 +51,14 @@ class Call:
         """Then `inputs` is one tensor, and else the call's arguments."""
         return self.circumstances is None
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        if self.circumstances is None:
+            return int(self.inputs.nbytes)
+        kept = _tensors(self.inputs, self.circumstances.outputs)
+        return sum(tensor.numel() * tensor.element_size() for tensor in kept)
+
 
 class Arrival(NamedTuple):
     """The gradient of one output of a call, in one backward pass."""

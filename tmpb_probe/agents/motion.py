@@ -62,6 +62,9 @@ class Motion:
                 self.other_entry = self._widened(self.other_entry)
                 self.other_entry[position] += self.decay[position] * step.first_momentum
         self.gradient = self._widened(self.gradient)
+        # These are held for long, and parameter groups seldom differ in them.
+        self.decay = _narrowed(self.decay)
+        self.entry = _narrowed(self.entry)
 
     def include_plain(self, where: Array, moves: Array) -> None:
         """Add moves that are their own gradient, for the weights of a mask."""
@@ -79,6 +82,7 @@ class Motion:
             return np.array(by_step, self._weights.dtype)
 
         def placed(entries: Array, into: Array) -> Array:
+            """`into`, with these entries for the uses' changes and weights."""
             if isinstance(positions, slice) and form[:2] == (0, self._weights.count):
                 return entries
             into = self._widened(into)
@@ -93,9 +97,9 @@ class Motion:
             np.sqrt(root, out=root)
             root += setting("eps")
             if form.divides == "rate":
-                scale = np.divide(scale, root, out=root)
+                scale = scale / root
             else:
-                entry = np.divide(entry, root, out=root)
+                entry = entry / root
 
         gradient = np.array([use.step.gradient[span] for use in uses])
         self.decay = placed(setting("decay"), self.decay)
@@ -126,6 +130,12 @@ class Motion:
                 span = slice(earlier.start, span.stop)
             runs.append((span, rule))
         return [(_Form(run.start, run.stop, rule.divides), rule) for run, rule in runs]
+
+
+def _narrowed(vectors: Array) -> Array:
+    if (vectors == vectors[:, :1]).all():
+        return vectors[:, :1].copy()
+    return vectors
 
 
 class Shares(NamedTuple):

@@ -52,7 +52,7 @@ class Observer:
         self._put = put
         self._awaited = awaited
         self._latest = self.first
-        self._steps = 0
+        self.steps = 0
         self._waiting: list[TracedStep] = []  # until a transition says what they are
         self._own_optimizer_steps: list[OptimizerStep] = []
         self._has_new_rows = False  # since the latest optimizer step
@@ -117,7 +117,7 @@ class Observer:
                 nbytes += met.nbytes
             event = Stepped(columns, envs, met)
 
-        self._steps += len(envs)
+        self.steps += len(envs)
         self._put(event, nbytes)
         if self._waiting:
             self._release_waiting()
@@ -148,10 +148,10 @@ class Observer:
             self._waiting.clear()
 
     def _release_waiting(self) -> None:
-        if self.kind == "batches" and self._steps:
+        if self.kind == "batches" and self.steps:
             while self._waiting:
                 traced = self._waiting.pop(0)
-                self._put(traced, traced.nbytes)
+                self._put(traced, traced.nbytes(self._weights))
 
     def _wants(self, optimizer: Optimizer) -> bool:
         return self.kind != "stream" or _is_followed_in_stream(optimizer)
@@ -166,7 +166,7 @@ class Observer:
 
         arrivals, raw_gradients = self._layers.take(step.stepped)
         now = self._layers.round
-        traced = TracedStep(step, self._steps, now, arrivals, raw_gradients)
+        traced = TracedStep(step, self.steps, now, arrivals, raw_gradients)
         earlier = self._unfinished
         if earlier and not self._has_new_rows and _continues(earlier.step, step):
             traced = earlier.joined(traced)

@@ -76,7 +76,7 @@ class Recorder:
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        _check_size(module)
+        _check_tensors(module)
         self._module = module
         self._weights = Weights(module)
         self._twin = Twin(module, self._weights, hidden, value)
@@ -170,7 +170,7 @@ class Recorder:
         self._exits.close()
         if isinstance(error, KeyboardInterrupt):  # it may strike as we switch this
             torch.set_grad_enabled(self._grad_enabled)
-        if self._scribe.books is None:
+        if not self._observer.steps:
             self._scribe.discard()
             if error is None:
                 raise BadInput("no step was recorded, so there is no recording")
@@ -244,7 +244,7 @@ class Recorder:
         return self._observer.unfollowed
 
 
-def _check_size(module: Any) -> None:
+def _check_tensors(module: Any) -> None:
     check_module(module)
     count = sum(parameter.numel() for parameter in module.parameters())
     if count > MAX_WEIGHTS:
@@ -253,6 +253,10 @@ def _check_size(module: Any) -> None:
         )
     if not all(parameter.is_floating_point() for parameter in module.parameters()):
         raise BadInput("the module's weights must be real floating-point numbers")
+    if any(
+        t.layout != torch.strided for t in (*module.parameters(), *module.buffers())
+    ):
+        raise BadInput("the module's weights and buffers must be dense, not sparse")
 
 
 def _kind_of_loop(optimizer: Any, envs: int | None) -> Kind:

@@ -61,7 +61,20 @@ def replayed_gradients(
     if not agree(expected, found) or twin.reads_original(found):
         raise Undefined(f"{failure}: it is random, mixes rows or keeps a state")
 
-    # Usually all parameters heard the same arrivals, and one pass does.
+    try:
+        return _by_parameter(found, weights, arrivals, real_outputs, used)
+    except RuntimeError as error:  # as for sparse gradients
+        raise Undefined(f"{failure}: {error}") from error
+
+
+def _by_parameter(
+    found: Tensor,
+    weights: list[Tensor],
+    arrivals: dict[int, list[Arrival]],
+    real_outputs: list[Tensor],
+    used: list[int],
+) -> dict[int, Tensor]:
+    """Usually all parameters heard the same arrivals, and one pass does."""
     gradients: dict[int, Tensor] = {}
     passes: dict[tuple[int, ...], tuple[Tensor, ...]] = {}
     for position, (index, held) in enumerate(arrivals.items()):
@@ -74,7 +87,7 @@ def replayed_gradients(
                 retain_graph=True,
                 materialize_grads=True,
             )
-        gradients[index] = passes[key][position].reshape(call.rows, -1)
+        gradients[index] = passes[key][position].reshape(len(found), -1)
     return gradients
 
 

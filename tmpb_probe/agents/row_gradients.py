@@ -33,11 +33,15 @@ class TracedStep(NamedTuple):
             raw_gradients=self.raw_gradients | later.raw_gradients,
         )
 
-    @property
-    def nbytes(self) -> int:
-        """About the memory that it holds."""
-        arrivals = [found for held in self.arrivals.values() for found in held]
-        return self.step.nbytes + sum(found.gradient.nbytes for found in arrivals)
+    def nbytes(self, weights: Weights) -> int:
+        """About the memory that it holds, once its layers are split into rows."""
+        total = self.step.nbytes
+        for index, held in self.arrivals.items():
+            for call, _, gradient, _ in held:
+                total += (call.nbytes + gradient.nbytes) // len(call.parameters)
+                if not call.is_linear:
+                    total += max(call.rows, 0) * weights.parameters[index].nbytes
+        return total
 
 
 class Piece(NamedTuple):
@@ -59,9 +63,11 @@ class BatchPieces(NamedTuple):
     def layout(self) -> Hashable:
         """Equal for batches whose pieces can be stacked."""
         shapes = [
-            (index, gradients.device, gradients.shape, inputs is None or inputs.shape)
+            (index, tensor.device, tensor.shape)
             for index, pieces in self.pieces.items()
-            for gradients, inputs in pieces
+            for piece in pieces
+            for tensor in piece
+            if tensor is not None
         ]
         return len(self.batch.ids), *shapes
 
@@ -136,6 +142,8 @@ def _pieces(
     pieces: dict[int, list[Piece]] = defaultdict(list)
     to_replay: dict[Call, dict[int, list[Arrival]]] = defaultdict(dict)
     for index, held in arrivals.items():
+        if not weights.parameters[index].numel():
+            continue
         for arrival in _of_these_rows(held, index, rows):
             if arrival.call.is_linear:
                 pieces[index].append(_linear_piece(arrival, index, weights))

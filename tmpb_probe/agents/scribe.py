@@ -25,7 +25,11 @@ _WORTH_A_THREAD_BYTES = 1 << 20  # to compress and write
 
 
 class Scribe:
-    """After an error it says so, lets the loop go on, and raises it from `finish`."""
+    """After an error it says so, lets the loop go on, and raises it from `finish`.
+
+    The loop flushes when enough events wait, and a clock saves every few seconds. Each
+    first takes its turn, which gives it the books, the blocks and the writer.
+    """
 
     def __init__(
         self, target: Path | None, force: bool, header: Callable[[], Header]
@@ -40,9 +44,9 @@ class Scribe:
         self._waiting_bytes = 0
         self._unsaved = False
         self._failure: Exception | None = None
-        self._thread = ThreadPoolExecutor(1, "tmpb-probe recorder")
+        self._compressor = ThreadPoolExecutor(1, "tmpb-probe recorder")
         self._writing: Future[None] | None = None
-        self._books_lock = threading.Lock()  # the loop and the clock both enter events
+        self._lock = threading.Lock()
         self._closing = threading.Event()
         self._clock = threading.Thread(target=self._save_while_open, daemon=True)
         if target is not None:
@@ -57,7 +61,8 @@ class Scribe:
         self._waiting_bytes += nbytes
         if self._waiting_bytes > FLUSH_BYTES:
             self._waiting_bytes = 0
-            self._flush()
+            assert self.books is not None
+            run_undisturbed(partial(self._in_turn, self._flush), self.books.devices)
 
     def finish(self, header: Header, end: ModuleState | None) -> Recording:
         """Write the rest, and return the recording."""
@@ -72,34 +77,30 @@ class Scribe:
 
     def _stop_threads(self) -> None:
         self._closing.set()
-        self._thread.shutdown()
+        if self._clock.is_alive():
+            self._clock.join()
+        self._compressor.shutdown()
+
+    def _save_while_open(self) -> None:
+        while not self._closing.wait(COMMIT_SECONDS):
+            # On a new thread, so that the OpenMP threads that torch gives it end too.
+            # None can start while Python exits.
+            with suppress(RuntimeError), ThreadPoolExecutor(1) as thread:
+                thread.submit(self._in_turn, self._save)
+
+    def _in_turn(self, work: Callable[[], None]) -> None:
+        with self._lock:
+            if self._writing is not None:
+                self._writing.result()
+            self._guarded(work)
 
     def _flush(self) -> None:
-        """The loop does what needs the interpreter, since it would have to wait."""
-        assert self.books is not None
-        if self._writing is not None:
-            self._writing.result()
-        with self._books_lock:
-            work = partial(self._guarded, self._enter_and_hand_over)
-            run_undisturbed(work, self.books.devices)
-
-    def _enter_and_hand_over(self) -> None:
         self._enter()
         columns = [rows for block in self._blocks for rows in block.values()]
         if sum(getattr(rows, "nbytes", 0) for rows in columns) < _WORTH_A_THREAD_BYTES:
             self._write()
         else:
-            self._writing = self._thread.submit(self._guarded, self._write)
-
-    def _save_while_open(self) -> None:
-        while not self._closing.wait(COMMIT_SECONDS):
-            with suppress(RuntimeError):  # the other thread has just been shut down
-                self._thread.submit(self._save_on_a_new_thread).result()
-
-    def _save_on_a_new_thread(self) -> None:
-        """The OpenMP threads that torch gives it end with it."""
-        with self._books_lock, ThreadPoolExecutor(1) as thread:
-            thread.submit(self._guarded, self._save).result()
+            self._writing = self._compressor.submit(self._guarded, self._write)
 
     def _guarded(self, work: Callable[[], None]) -> None:
         if self._failure or self._closing.is_set():

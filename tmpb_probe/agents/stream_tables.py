@@ -1,6 +1,7 @@
 """The updates of a streaming loop, in which each transition is its own row."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -34,17 +35,19 @@ class Count(NamedTuple):
         return Count(self.steps + len(kept), self.kept + int(kept.sum()))
 
 
-class _Rows(NamedTuple):
+@dataclass
+class _Rows:
     """A block of transitions. The first axis of each array is the transition."""
 
     numbers: Array
     kept: Array
     gradient: Array
     scale: Array
+    other_update: Array = field(init=False)  # known once they are followed
 
     @property
     def nbytes(self) -> int:
-        return self.gradient.nbytes + self.scale.nbytes
+        return 2 * self.gradient.nbytes + self.scale.nbytes
 
 
 class StreamTables:
@@ -143,7 +146,7 @@ class StreamTables:
             motion.include_plain(~followed, rest)
 
         rows = _Rows(numbers, kept, motion.gradient, motion.scale)
-        self._follower.add(changes, motion, motion.gradient, rows)
+        rows.other_update = self._follower.add(changes, motion, motion.gradient, rows)
 
     def _note_followed(self, number: int, step: StreamStep) -> None:
         stepped = [index for taken in step.optimizer_steps for index in taken.stepped]
@@ -180,7 +183,7 @@ class StreamTables:
         columns["size"] = norms(contribution)
         if self._wide and rows.kept.any():
             columns["contribution"] = contribution[rows.kept]
-            columns["other_update"] = settled.steps.other_update[rows.kept]
+            columns["other_update"] = rows.other_update[rows.kept]
         if self._wide and not self._thinned:
             spent = np.zeros_like(contribution)
             np.divide(rows.scale, settled.sums[:, 0], spent, where=rows.scale != 0)

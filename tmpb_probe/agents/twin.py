@@ -14,7 +14,7 @@ from tmpb_probe.agents.private_draws import PrivateDraws
 from tmpb_probe.agents.shadow import Shadow, ValueFunction, usual_value
 from tmpb_probe.agents.weights import Weights, as_array
 from tmpb_probe.arrays import Array
-from tmpb_probe.errors import BadInput
+from tmpb_probe.errors import BadInput, Undefined
 from tmpb_probe.recording.header import ModuleFacts
 
 
@@ -163,7 +163,10 @@ class Twin:
         """`function(copy)` in each state. `out` gets its gradients (state × weight)."""
         tensors = self.named_tensors(weights, [buffer.clone() for buffer in buffers])
         leaves = [tensors[name].requires_grad_() for name in self._names]
+        versions = [leaf._version for leaf in leaves]
         found = self.each_state(job, function, tensors)
+        if [leaf._version for leaf in leaves] != versions:
+            raise Undefined("the module changes its own weights as it runs")
         gradients = torch.autograd.grad(found.sum(), leaves, materialize_grads=True)
         for span, gradient in zip(self._weights.spans, gradients, strict=True):
             out[:, span].reshape(gradient.shape, copy=False)[...] = as_array(gradient)

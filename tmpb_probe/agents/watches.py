@@ -11,7 +11,7 @@ from tmpb_probe.agents.changes import Changes
 from tmpb_probe.agents.private_draws import PrivateDraws
 from tmpb_probe.agents.quadrature import Quadrature
 from tmpb_probe.agents.twin import Twin, weights_behind
-from tmpb_probe.agents.weights import ModuleState, stacked_buffers
+from tmpb_probe.agents.weights import Buffers, ModuleState, stacked_buffers
 from tmpb_probe.arrays import Array, spans
 from tmpb_probe.errors import BadInput
 
@@ -40,7 +40,7 @@ class Watches:
 
     def values(self, state: ModuleState) -> Array:
         """Each quantity, in this state of the module."""
-        values, _ = self._evaluate(state.weights[None], stacked_buffers([state]))
+        values, _ = self._evaluate(np.array([state.weights]), [state.buffers])
         return np.asarray(values[0])
 
     def along(self, changes: Changes) -> Course:
@@ -52,7 +52,7 @@ class Watches:
             return Course(nothing, nothing, no_gradient)
 
         def at(positions: Array, weights: Array) -> tuple[Array, Array]:
-            buffers = [buffer[positions] for buffer in changes.buffers]
+            buffers = [changes.buffers[position] for position in positions]
             return self._evaluate(weights, buffers)
 
         # Most changes start where the one before ended, which is evaluated once.
@@ -72,14 +72,14 @@ class Watches:
             quadrature.refine(inside)
         return Course(values[starts], values[:count], quadrature.means)
 
-    def _evaluate(self, weights: Array, buffers: list[Tensor]) -> tuple[Array, Array]:
+    def _evaluate(self, weights: Array, buffers: list[Buffers]) -> tuple[Array, Array]:
         """Values (state × watch) and gradients (state × watch × weight)."""
         count, width = weights.shape
         values = np.full((count, len(self.names)), np.nan)
         gradients = np.empty((*values.shape, width), weights.dtype)
         try:
             for span in spans(0, count, weights[0].nbytes // 2):
-                own_buffers = [buffer[span] for buffer in buffers]
+                own_buffers = stacked_buffers(buffers[span])
                 for k, function in enumerate(self._functions):
                     values[span, k] = self._twin.gradients(
                         k, function, weights[span], own_buffers, gradients[span, k]

@@ -14,11 +14,14 @@ from tmpb_probe.arrays import Array
 _LONGEST_FLOAT32_SUM = 50_000  # its error is then about 1e-6
 
 
+Buffers = tuple[Tensor, ...]
+
+
 class ModuleState(NamedTuple):
     """Copies of a module's weights and buffers at one moment."""
 
     weights: Array
-    buffers: tuple[Tensor, ...]
+    buffers: Buffers
 
     @property
     def nbytes(self) -> int:
@@ -49,7 +52,7 @@ class Weights:
 
     def state(self) -> ModuleState:
         """The module as it is now."""
-        buffers: tuple[Tensor, ...] = ()
+        buffers: Buffers = ()
         if self._has_buffers:
             buffers = tuple(kept.detach().clone() for kept in self._module.buffers())
         return ModuleState(self.read(), buffers)
@@ -94,9 +97,9 @@ class FlatReader:
         return np.concatenate(self._views, dtype=self._dtype)
 
 
-def stacked_buffers(states: Sequence[ModuleState]) -> list[Tensor]:
+def stacked_buffers(by_state: Sequence[Buffers]) -> list[Tensor]:
     """Each buffer, with the states along a first axis."""
-    by_buffer = zip(*(state.buffers for state in states), strict=True)
+    by_buffer = zip(*by_state, strict=True)
     return [torch.stack(copies) for copies in by_buffer]
 
 
