@@ -109,6 +109,10 @@ def test_a_compiled_module_gives_the_same_rows_or_says_why_not():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # of what Dynamo cannot trace
 def test_the_books_may_be_kept_inside_a_compiled_step(monkeypatch):
+    def backend(module, inputs):
+        origins.extend(node.stack_trace or "" for node in module.graph.nodes)
+        return module
+
     def credits(wrap):
         net = network()
         optimizer = torch.optim.Adam(net.parameters(), 0.01)
@@ -122,8 +126,10 @@ def test_the_books_may_be_kept_inside_a_compiled_step(monkeypatch):
         return recorder.recording["row_credit"]
 
     monkeypatch.setattr("tmpb_probe.agents.scribe.FLUSH_BYTES", 0)
-    compiled = credits(partial(torch.compile, backend="eager"))
+    origins = []
+    compiled = credits(partial(torch.compile, backend=backend))
     assert_close(compiled, credits(lambda step: step))
+    assert not any("ledger.py" in origin for origin in origins)
 
 
 def test_the_loop_may_use_vmap_and_grad():
