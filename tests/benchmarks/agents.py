@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.buffers import ReplayBuffer
-from timing import best, python
+from timing import python
 from torch import nn
 
 import tmpb_probe as tp
@@ -336,7 +336,7 @@ def loops():
 def rows():
     yield (
         "128 rows, 4-120-84-2, Adam | the step, ms | a Recorder adds"
-        " | `vmap(grad)` adds | ratio | with memory at hand | ratio"
+        " | `vmap(grad)` adds | ratio | adds, reusing memory | ratio"
     )
     for name, env in {"torch's default threads": {}, "one thread": ONE_THREAD}.items():
         plain, ours, *by_vmap = _in_a_process("rows", env)
@@ -348,24 +348,29 @@ def _in_a_process(case, env=None):
     return json.loads(python(__file__, case, env=env))
 
 
-def _time_loop(loop):
-    """Without and with a Recorder, in turns, so that a busy spell meets both."""
-    times = {not_recording: [], recording: []}
+def _in_turns(*calls):
+    """Each one's least time. They take turns, so that a busy spell meets them all."""
+    times = {call: [] for call in calls}
     for _ in range(TURNS):
-        for logger, seconds in times.items():
+        for call, seconds in times.items():
             start = time.perf_counter()
-            loop(logger)
+            call()
             seconds.append(time.perf_counter() - start)
     return [min(seconds) for seconds in times.values()]
 
 
+def _time_loop(loop):
+    return _in_turns(partial(loop, not_recording), partial(loop, recording))
+
+
 def _time_rows(steps=600):
     """A Recorder makes the allocator keep freed memory, which speeds `vmap` up too."""
-    plain = best(minibatches, not_recording, steps)
-    theirs = best(minibatches, not_recording, steps, with_vmap=True)
-    ours = best(minibatches, recording, steps)
-    theirs_after = best(minibatches, not_recording, steps, with_vmap=True)
-    added = [seconds - plain for seconds in (ours, theirs, theirs_after)]
+    alone = partial(minibatches, not_recording, steps)
+    recorded = partial(minibatches, recording, steps)
+    by_vmap = partial(alone, with_vmap=True)
+    (theirs_before,) = _in_turns(by_vmap)
+    plain, ours, theirs = _in_turns(alone, recorded, by_vmap)
+    added = [seconds - plain for seconds in (ours, theirs_before, theirs)]
     return [1000 * seconds / steps for seconds in (plain, *added)]
 
 
