@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from tmpb_probe.arrays import Array
+from tmpb_probe.arrays import all_equal
 from tmpb_probe.loading.recordings import Recording
 from tmpb_probe.probes.core.networks import Model
 
 FAILURES = ("diverged", "collapsed")
-_ROUNDING = 1e-12  # as in the trainer, which marks the runs of format 2
 
 NOTES = {
     "diverged": "This run diverged; the numbers cover its steps until then.",
@@ -34,10 +33,6 @@ def _has_collapsed(run: Recording) -> bool:
     states = np.flatnonzero(np.isfinite(truth))
     weights = run.weights_at(-1)
     estimates = Model(run).values(weights[None], states)
-    if not _all_equal(estimates) or _all_equal(truth[states]):
+    if not all_equal(estimates) or all_equal(truth[states]):
         return False
     return bool((weights != run.weights_at(0)).any())  # a table still at 0 has not
-
-
-def _all_equal(values: Array) -> bool:
-    return bool(np.ptp(values) <= _ROUNDING * np.abs(values).max())

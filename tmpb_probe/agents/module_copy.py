@@ -20,8 +20,7 @@ class ModuleCopy:
     """Takes states in batches only if, on `trial_inputs`, that changes no number."""
 
     def __init__(self, module: nn.Module, trial_inputs: Array) -> None:
-        self.shadow = Shadow(module)
-        self.shadow.module.cpu().double()  # in this order, as MPS has no float64
+        self.shadow = Shadow(module).in_float64()
         self._parameters = list(self.shadow.module.parameters())
         self._trained = [p for p in self._parameters if p.requires_grad]
         if not self._trained:

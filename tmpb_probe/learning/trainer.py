@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmpb_probe.arrays import Array
+from tmpb_probe.arrays import Array, all_equal
 from tmpb_probe.learning.backends import Backend
 from tmpb_probe.learning.choice import GreedyChoice, NoChoice
 from tmpb_probe.learning.course import NO_GAMBLES, Course
@@ -26,7 +26,6 @@ from tmpb_probe.tasks.base import Episodes, Task
 from tmpb_probe.tasks.gambles import Gambles
 
 _SECONDS_A_CALL = 0.25  # Ctrl-C waits for compiled code
-_ROUNDING = 1e-12  # values that differ by less than this part of their size are equal
 
 
 class OwnRewards(NamedTuple):
@@ -145,10 +144,10 @@ class Trainer:
 
         A table that is still at 0 does so too, but has only not learned yet.
         """
-        collapsed = _all_equal(self.runs.values)
+        collapsed = all_equal(self.runs.values)
         if collapsed.any():
             collapsed &= np.isfinite(self.true_values).all()
-            collapsed &= ~_all_equal(self.true_values)
+            collapsed &= ~all_equal(self.true_values)
             weights = self.runs.memory[:, self._backend.weight_order]
             collapsed &= (weights != self._first_weights).any(axis=1)
             collapsed &= ~self.diverged()
@@ -237,9 +236,3 @@ class Trainer:
 @lru_cache(maxsize=64)  # the cells of a sweep ask the same again and again
 def _true_values(task: Task, gamma: float) -> Array:
     return task.true_values(gamma)
-
-
-def _all_equal(rows: Array) -> Array:
-    with np.errstate(all="ignore"):
-        equal: Array = np.ptp(rows, axis=1) <= _ROUNDING * np.abs(rows).max(axis=1)
-    return equal
