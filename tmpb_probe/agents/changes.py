@@ -1,7 +1,7 @@
 """Many changes of the weights in one array.
 
-The books work on such a block at a time. On a small network the interpreter costs more
-than the arithmetic, and a call on a whole block leaves it to the user's loop.
+The books work on such a block at a time. On a small network a call costs more than its
+arithmetic, so one call should serve many steps.
 """
 
 from collections.abc import Sequence
@@ -40,6 +40,11 @@ class Changes(NamedTuple):
             if not all(map(torch.equal, earlier, own)):
                 fresh[position] = True
         return np.flatnonzero(fresh)
+
+
+def effects(gradients: Array, moves: Array) -> Array:
+    """Step × watch, of gradients (step × watch × weight) and moves (step × weight)."""
+    return np.asarray(np.vecdot(gradients, moves[:, None]))
 
 
 def selection(positions: list[int], count: int) -> slice | list[int]:

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from tmpb_probe.agents.changes import Changes
+from tmpb_probe.agents.changes import Changes, effects
 from tmpb_probe.agents.motion import Momentum, Motion
 from tmpb_probe.agents.watches import Watches
 from tmpb_probe.agents.weights import ModuleState, Weights
@@ -100,14 +100,12 @@ class Follower(Generic[Rows]):
         self._watched = course.end[-1].copy()
         other_credit = effects(course.mean_gradient, shares.other_update)
 
-        onward = np.ones_like(motion.decay)
-        onward[:-1] = np.cumprod(motion.decay[:0:-1], axis=0)[::-1]
         self._held.append(
             Held(
                 rows=rows,
                 sums=_sums_within(motion, course.mean_gradient),
                 decay=motion.decay,
-                onward=onward,
+                onward=_left_at_end(motion.decay),
                 entry=motion.entry,
                 carried=shares.carried,
                 watched=course.end,
@@ -168,7 +166,7 @@ class Follower(Generic[Rows]):
     def _settled_steps(self) -> int:
         decays = np.vstack([self._sampled(block.decay) for block in self._held])
         entered = np.vstack([self._sampled(block.entry) for block in self._held]) != 0
-        left = np.cumprod(decays[:0:-1], axis=0, dtype=float)[::-1]
+        left = _left_at_end(decays.astype(float))[:-1]
         waiting = (entered[:-1] & (left >= NEGLIGIBLE)).any(axis=1)
         count = int(np.argmax(np.append(waiting, True)))
 
@@ -181,11 +179,6 @@ class Follower(Generic[Rows]):
         return vectors.repeat(len(self._samples), axis=1)
 
 
-def effects(gradients: Array, moves: Array) -> Array:
-    """Step × watch, of gradients (step × watch × weight) and moves (step × weight)."""
-    return np.asarray(np.vecdot(gradients, moves[:, None]))
-
-
 def joined_blocks(blocks: Iterable[dict[str, Array]]) -> dict[str, Array]:
     """Blocks of the same datasets, as one."""
     columns: dict[str, list[Array]] = {}
@@ -193,6 +186,13 @@ def joined_blocks(blocks: Iterable[dict[str, Array]]) -> dict[str, Array]:
         for name, cells in block.items():
             columns.setdefault(name, []).append(cells)
     return {name: np.concatenate(parts) for name, parts in columns.items()}
+
+
+def _left_at_end(decay: Array) -> Array:
+    """How much of each step's momentum is left at the last one."""
+    left = np.ones_like(decay)
+    left[:-1] = np.cumprod(decay[:0:-1], axis=0)[::-1]
+    return left
 
 
 def _sums_within(motion: Motion, mean_gradient: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmpb_probe.agents.changes import Changes
+from tmpb_probe.agents.changes import Changes, effects
 from tmpb_probe.arrays import Array
 
 # A stretch is halved until the gradient's change across it, times its length, is this
@@ -43,11 +43,10 @@ class Quadrature:
         self._reaches = np.abs(changes.moves)
         self._length = 1.0  # of every rough stretch
 
-        def effects(gradients: Array) -> Array:
-            return np.asarray(np.vecdot(np.abs(gradients), self._reaches[:, None]))
-
-        self._allowed = max(_TOLERANCE, 4 * resolution) * effects(self.means)
-        is_rough = (effects(last - first) > self._allowed).any(1)
+        whole = effects(np.abs(self.means), self._reaches)
+        self._allowed = max(_TOLERANCE, 4 * resolution) * whole
+        across = effects(np.abs(last - first), self._reaches)
+        is_rough = (across > self._allowed).any(1)
         self._rough = [
             _Stretch(change, 0.0, first[change], last[change])
             for change in np.flatnonzero(is_rough).tolist()
@@ -95,9 +94,9 @@ class Quadrature:
         np.subtract(last, middle, out=right)
         np.subtract(right, left, out=bend)
 
-        effects = np.vecdot(np.abs(differences), self._reaches[change])
+        across = effects(np.abs(differences), self._reaches[change, None])
         lengths = self._length * np.array([[0.5], [0.5], [1]])
-        matters = (lengths * effects > self._allowed[change]).any(1)
+        matters = (lengths * across > self._allowed[change]).any(1)
         left_is_rough, right_is_rough, is_kinked = matters.tolist()
 
         # One trapezoid becomes two, or Simpson's rule where the bend is slight.

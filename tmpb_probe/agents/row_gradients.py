@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from tmpb_probe.agents import rescaling
 from tmpb_probe.agents.batches import Batch, Round
 from tmpb_probe.agents.id_check import IdCheck
 from tmpb_probe.agents.layer_calls import Arrival, Call
@@ -13,6 +14,7 @@ from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.replay import replayed_gradients
 from tmpb_probe.agents.twin import Twin
 from tmpb_probe.agents.weights import Weights
+from tmpb_probe.arrays import Array
 from tmpb_probe.errors import Undefined
 
 
@@ -59,6 +61,7 @@ class BatchPieces(NamedTuple):
 
     batch: Batch
     pieces: dict[int, list[Piece]]
+    factors: Array  # by parameter: what became of its gradient after `backward`
 
     def layout(self) -> Hashable:
         """Equal for batches whose pieces can be stacked."""
@@ -93,6 +96,8 @@ def row_gradients(
             )
         return []
 
+    raw = weights.vector(traced.raw_gradients)
+    factors = rescaling.factors(step.gradient, raw, step.stepped, weights)
     found = []
     checks_ids = id_check.is_due()
     for batch, arrivals in by_batch.items():
@@ -100,7 +105,7 @@ def row_gradients(
             calls = {one.call for held in arrivals.values() for one in held}
             id_check.check(batch.ids, calls)
         pieces = _pieces(arrivals, len(batch.ids), step, weights, twin)
-        found.append(BatchPieces(batch, pieces))
+        found.append(BatchPieces(batch, pieces, factors))
     return found
 
 
@@ -171,7 +176,7 @@ def _of_these_rows(held: list[Arrival], index: int, rows: int) -> Iterator[Arriv
                 )
     for arrival in fitting:
         enclosing = arrival.call.enclosing
-        if not enclosing or not any(
+        if not any(
             call.rows == rows and index in call.parameters for call in enclosing
         ):
             yield arrival

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tmpb_probe.agents import rescaling
 from tmpb_probe.agents.changes import selection
-from tmpb_probe.agents.row_gradients import BatchPieces, Piece, TracedStep
+from tmpb_probe.agents.row_gradients import BatchPieces, Piece
 from tmpb_probe.agents.row_parts import Dense, Outer, Part, joined
 from tmpb_probe.agents.weights import Weights, as_array
 from tmpb_probe.arrays import Array
@@ -33,15 +32,9 @@ class _Stack(NamedTuple):
 class RowStacks:
     """Rows are in the order of `batches`, which has an entry for each step."""
 
-    def __init__(
-        self,
-        weights: Weights,
-        steps: Sequence[TracedStep],
-        batches: Sequence[list[BatchPieces]],
-        gradient: Array,
-    ) -> None:
+    def __init__(self, weights: Weights, batches: Sequence[list[BatchPieces]]) -> None:
         self._weights = weights
-        self._steps = len(steps)
+        self._steps = len(batches)
         self._rows = 0
         alike: dict[Hashable, list[_Member]] = defaultdict(list)
         for position, of_step in enumerate(batches):
@@ -51,8 +44,7 @@ class RowStacks:
                     alike[ordinal, found.layout()].append(member)
                 self._rows += len(found.batch.ids)
 
-        factors = self._factors(steps, batches, gradient)
-        self._stacks = [self._stack(members, factors) for members in alike.values()]
+        self._stacks = [self._stack(members) for members in alike.values()]
 
     @property
     def nbytes(self) -> int:
@@ -79,24 +71,10 @@ class RowStacks:
             table[stack.rows] = measured.mT
         return np.sqrt(table[:, 0]), table[:, 1:]
 
-    def _factors(
-        self,
-        steps: Sequence[TracedStep],
-        batches: Sequence[list[BatchPieces]],
-        gradient: Array,
-    ) -> Array:
-        """Step × parameter: what became of the rows' gradients after `backward`."""
-        factors = np.ones((len(steps), len(self._weights.spans)))
-        for k, traced in enumerate(steps):
-            if any(found.pieces for found in batches[k]):
-                raw = self._weights.vector(traced.raw_gradients)
-                stepped = traced.step.stepped
-                factors[k] = rescaling.factors(gradient[k], raw, stepped, self._weights)
-        return factors
-
-    def _stack(self, members: list[_Member], factors: Array) -> _Stack:
+    def _stack(self, members: list[_Member]) -> _Stack:
         steps = selection([member.position for member in members], self._steps)
         stated = np.array([member.found.batch.stated for member in members])
+        factors = np.array([member.found.factors for member in members])
         first_rows = np.array([[member.first_row] for member in members])
 
         stacker = _Stacker(self._weights, stated)
@@ -104,7 +82,7 @@ class RowStacks:
         for index in members[0].found.pieces:
             by_call = zip(*(m.found.pieces[index] for m in members), strict=True)
             parts[index] = joined(
-                [stacker.part(call, index, factors[steps, index]) for call in by_call]
+                [stacker.part(call, index, factors[:, index]) for call in by_call]
             )
         return _Stack(steps, first_rows + np.arange(stated.shape[1]), parts)
 

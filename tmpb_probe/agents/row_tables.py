@@ -111,12 +111,7 @@ class RowTables:
         taken = [traced.step for traced in steps]
         motion = Motion(self._weights, len(taken), list(enumerate(taken)))
         batches = [self._batches(traced) for traced in steps]
-        try:
-            stacks = RowStacks(self._weights, steps, batches, motion.gradient)
-        except Undefined as error:
-            self._follower.objection = self._follower.objection or str(error)
-            batches = [[BatchPieces(b.batch, {}) for b in some] for some in batches]
-            stacks = RowStacks(self._weights, steps, batches, motion.gradient)
+        stacks = RowStacks(self._weights, batches)
 
         numbered = enumerate(batches, start=self._steps)
         rows = _StepRows(
@@ -130,7 +125,8 @@ class RowTables:
         self._follower.add(changes, motion, stacks.total(), rows)
 
     def _batches(self, traced: TracedStep) -> list[BatchPieces]:
-        batches = [BatchPieces(batch, {}) for batch in traced.round.batches]
+        unscaled = np.ones(len(self._weights.spans))
+        batches = [BatchPieces(batch, {}, unscaled) for batch in traced.round.batches]
         if not self._follower.objection:
             try:
                 batches = row_gradients(

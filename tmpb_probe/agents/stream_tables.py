@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmpb_probe.agents.changes import Changes
-from tmpb_probe.agents.follower import Follower, Settled, effects, joined_blocks
+from tmpb_probe.agents.changes import Changes, effects
+from tmpb_probe.agents.follower import Follower, Settled, joined_blocks
 from tmpb_probe.agents.motion import Motion
 from tmpb_probe.agents.optimizer_steps import OptimizerStep
 from tmpb_probe.agents.watches import Watches

@@ -144,7 +144,7 @@ class Twin:
     def named_tensors(
         self, weights: Array, buffers: Sequence[Tensor]
     ) -> dict[str, Tensor]:
-        """Weights (… × weight) and buffers, as the copy takes them. Weights lead."""
+        """Weights (… × weight) and buffers, as the copy takes them."""
         tensors = {}
         places = zip(self._weights.spans, self.shadow.parameters, strict=True)
         for name, (span, like) in zip(self._names, places, strict=True):
